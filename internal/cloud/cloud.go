@@ -1,11 +1,12 @@
 // Package cloud is the contract between lifecycle and the providers below it. A
 // provider yields servers, and knows nothing of Kubernetes.
 //
-// Within Slipway it may import plan and spec.
+// Within Slipway it may import plan, pull and spec.
 package cloud
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 
 // LoginUser is the account that user data makes for Slipway. It has sudo.
 const LoginUser = "slipway"
+
+// ErrNotBuilt says that the cloud has nothing yet of what was asked for.
+var ErrNotBuilt = errors.New("it has not been built")
 
 // Provider is one cloud, signed in as the operator.
 type Provider interface {
@@ -105,6 +109,7 @@ const (
 	Running  State = "running"
 	Stopped  State = "stopped"
 	Failed   State = "failed"
+	Ending   State = "ending"
 )
 
 // Volume is a disk that is attached to a server.

@@ -10,6 +10,9 @@ import (
 // OnCloud reports whether a provider that Slipway has makes the cluster's machines.
 func (c Config) OnCloud() bool { return c.Cluster.Spec.CloudProvider == CloudOpenStack }
 
+// OnAWS reports whether Auto Scaling makes the cluster's machines, which then configure themselves.
+func (c Config) OnAWS() bool { return c.Cluster.Spec.CloudProvider == CloudAWS }
+
 // SubnetType says how a subnet's machines are reached.
 type SubnetType string
 

@@ -1,0 +1,59 @@
+package pull
+
+import (
+	"time"
+
+	"github.com/slipway/slipway/internal/nodeapi"
+	"github.com/slipway/slipway/internal/problem"
+)
+
+// Boot is all that user data tells a machine. It holds no secret.
+type Boot struct {
+	Format    int    `json:"format"`
+	ClusterID string `json:"clusterID"`
+	Folder    Folder `json:"folder"`
+	// Agent is the sha256 of slipway-node, in Software.
+	Agent string `json:"agent"`
+	// Recipe is the sha256 of what the machine's config is made from, in Area.
+	Area   Area   `json:"area"`
+	Recipe string `json:"recipe"`
+	// CA is the sha256 of the Kubernetes CA's bundle, against which a worker checks the control plane.
+	CA string `json:"ca"`
+}
+
+// Live is what running control-plane machines follow without being replaced. It is a resource
+// like the others, so under Terraform it changes at `terraform apply`. It holds no secret.
+type Live struct {
+	Format int `json:"format"`
+	// EtcdMembers are sorted names.
+	EtcdMembers []string `json:"etcdMembers"`
+	// Addons is the sha256 of a nodeapi.Addons, in ControlPlane.
+	Addons string `json:"addons"`
+	// APIBalancer names the load balancer, whose DNS name goes into the API servers' certificates.
+	APIBalancer string `json:"apiBalancer"`
+}
+
+// Quorum records that etcd has had one.
+type Quorum struct {
+	Format int       `json:"format"`
+	First  time.Time `json:"first"`
+	// EtcdID tells the cluster's etcd from the one before a restore.
+	EtcdID string `json:"etcdID"`
+}
+
+// ReportInterval is the longest that a working machine goes without writing its Report.
+// It also writes whenever the content changes.
+const ReportInterval = 5 * time.Minute
+
+// Report is what a machine says of itself. A worker can write anything in its own.
+type Report struct {
+	Format   int       `json:"format"`
+	Instance string    `json:"instance"`
+	Time     time.Time `json:"time"`
+	Recipe   string    `json:"recipe"`
+	// Problems are empty once the machine is configured and all its units are healthy.
+	Problems problem.List         `json:"problems,omitempty"`
+	Units    []nodeapi.UnitStatus `json:"units,omitempty"`
+	// Certificates are in PEM, by name.
+	Certificates map[string]string `json:"certificates,omitempty"`
+}
