@@ -46,6 +46,9 @@ type FleetRequest struct {
 	Folder pull.Folder
 	// DefaultImages are the IDs that groups without an image have had so far, by architecture.
 	DefaultImages map[string]string
+	// Drained names the groups whose nodes are drained. A group that the spec has dropped
+	// is deleted with its instances only if it is among them, or is one of bastions.
+	Drained []string
 }
 
 // Inspection is what a cloud says about a spec.
@@ -95,6 +98,8 @@ type Group struct {
 	Revision string
 	// Gone says that only instances are left of it.
 	Gone bool
+	// Fault is the cloud's word on why it has fewer instances than Desired, if it has one.
+	Fault string
 	// Instances are sorted from the oldest, and lack those that have ended.
 	Instances []Instance
 }

@@ -11,8 +11,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// check refuses a part that cloud-init would drop, or that would lock Slipway out.
-func (s Server) check(part Part, earlier []Part) error {
+// check refuses a part that cloud-init would drop, and a cloud-config that does not suit the machine.
+func check(part Part, earlier []Part, suits func(config map[string]any) error) error {
 	mediaType, _, err := mime.ParseMediaType(part.Type)
 	if err != nil || !strings.HasPrefix(mediaType, "text/") || strings.ContainsFunc(part.Type, unicode.IsControl) {
 		return fmt.Errorf("%q is not a type that cloud-init reads, such as text/x-shellscript or text/cloud-config", part.Type)
@@ -23,17 +23,18 @@ func (s Server) check(part Part, earlier []Part) error {
 	if strings.HasPrefix(part.Content, "## template:") {
 		return nil // It is YAML only once cloud-init has filled it in.
 	}
-	if mediaType == cloudConfigType || strings.HasPrefix(part.Content, "#cloud-config\n") {
-		return s.checkCloudConfig(part.Content)
+	if mediaType != cloudConfigType && !strings.HasPrefix(part.Content, "#cloud-config\n") {
+		return nil
 	}
-	return nil
-}
-
-func (s Server) checkCloudConfig(content string) error {
 	var config map[string]any
-	if err := yaml.Unmarshal([]byte(content), &config); err != nil {
+	if err := yaml.Unmarshal([]byte(part.Content), &config); err != nil {
 		return fmt.Errorf("it is not valid cloud-config: %w", err)
 	}
+	return suits(config)
+}
+
+// admitsLogin refuses a cloud-config that would lock Slipway out.
+func (s Server) admitsLogin(config map[string]any) error {
 	if value, set := config["cloud_init_modules"]; set {
 		modules, _ := value.([]any)
 		if !slices.ContainsFunc(modules, func(m any) bool { return m == "users-groups" || m == "users_groups" }) {

@@ -1,5 +1,5 @@
 // Package userdata writes what cloud-init needs to let Slipway log in to a new
-// server. It holds no secret, and installs nothing.
+// server, or to let a new instance configure itself. It holds no secret.
 //
 // It imports no other package of Slipway.
 package userdata
@@ -79,7 +79,7 @@ func (s Server) Render() ([]byte, error) {
 
 	var sections []section
 	for i, part := range s.Parts {
-		if err := s.check(part, s.Parts[:i]); err != nil {
+		if err := check(part, s.Parts[:i], s.admitsLogin); err != nil {
 			return nil, fmt.Errorf("part %q: %w", part.Name, err)
 		}
 		sections = append(sections, section{Part: part})
