@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"time"
 
@@ -35,8 +36,14 @@ type Fleet interface {
 	Terminate(context.Context, FleetRequest, Instance) error
 	// Remains and Destroy are as in Provider. They leave what Terraform owns, and list it as kept.
 	Remains(context.Context, FleetRequest) (*Remains, error)
+	// While Terraform's groups exist, they fail with ErrTerraformOwns.
 	Destroy(context.Context, FleetRequest, plan.Reporter) (*Remains, error)
+	// ClusterIDs returns, sorted, the IDs of the region's clusters that have a name.
+	ClusterIDs(ctx context.Context, name string) ([]string, error)
 }
+
+// ErrTerraformOwns says that a cluster's resources are Terraform's to change and to delete.
+var ErrTerraformOwns = errors.New("its resources belong to Terraform")
 
 // FleetRequest is the cluster that a call is about.
 type FleetRequest struct {
