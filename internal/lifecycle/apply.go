@@ -72,6 +72,8 @@ func (o Operator) apply(ctx context.Context, operation string, a *application) (
 	a.freshKeys, a.preview = a.rotate, newPreview(a.name)
 	switch err = a.chooseConfig(ctx); {
 	case err != nil:
+	case a.config.OnAWS():
+		err = a.applyOnFleet(ctx)
 	case a.config.OnCloud():
 		err = a.applyOnCloud(ctx)
 	case a.repair != nil:

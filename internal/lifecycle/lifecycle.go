@@ -53,6 +53,8 @@ type run struct {
 	// onCloud says that the machines are a cloud's servers. cloud is nil until the run has signed in.
 	onCloud bool
 	cloud   *cloudAccess
+	// fleet is nil until a run on AWS has signed in.
+	fleet *fleetAccess
 	// looked is when a run that only reports last asked the cloud, and unseen why that failed.
 	looked time.Time
 	unseen error

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 
 	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/cloud/openstack"
@@ -17,6 +18,11 @@ type cloudAccess struct {
 	survey   *cloud.Survey
 	// stale says that a server was deleted since the survey.
 	stale bool
+}
+
+// openFleet signs in to AWS as the operator.
+func openFleet(context.Context, spec.Config) (cloud.Fleet, state.CloudProject, error) {
+	return nil, state.CloudProject{}, errors.New("this build has no provider for AWS")
 }
 
 // openCloud signs in as the operator. This is the only file that names a provider.

@@ -1,7 +1,7 @@
 // Package state stores clusters: their specs, what is known of their machines,
 // their keys and their backups, in a folder, in S3 or in Swift.
 //
-// Within Slipway it may import spec, machine, assets, backup, pki, and OpenStack's auth and swift.
+// Within Slipway it may import spec, machine, assets, backup, pki, pull, and OpenStack's auth and swift.
 package state
 
 import (
@@ -61,6 +61,8 @@ type Status struct {
 	AddonsGeneration int64  `json:"addonsGeneration,omitempty"`
 	// Cloud is empty until a command is about to create something on a cloud.
 	Cloud Cloud `json:"cloud,omitzero"`
+	// Fleet is empty until a command is about to create or render something on AWS.
+	Fleet Fleet `json:"fleet,omitzero"`
 }
 
 // Member is a machine and the way to log in to it.

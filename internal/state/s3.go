@@ -20,6 +20,7 @@ import (
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
 )
 
 // s3Backend keeps objects in a bucket of S3, or of a store that speaks its protocol.
@@ -79,7 +80,12 @@ func (b *s3Backend) list(ctx context.Context, prefix string) ([]object, []string
 
 // listStartingWith returns what follows start in each name.
 func (b *s3Backend) listStartingWith(ctx context.Context, start string) (objects []object, prefixes []string, err error) {
-	request := &s3.ListObjectsV2Input{Bucket: &b.bucket, Prefix: new(b.prefix + start), Delimiter: new("/")}
+	return b.listPages(ctx, start, new("/"))
+}
+
+// listPages goes to any depth if there is no delimiter.
+func (b *s3Backend) listPages(ctx context.Context, start string, delimiter *string) (objects []object, prefixes []string, err error) {
+	request := &s3.ListObjectsV2Input{Bucket: &b.bucket, Prefix: new(b.prefix + start), Delimiter: delimiter}
 	rest := func(key *string) string { return strings.TrimPrefix(aws.ToString(key), *request.Prefix) }
 	for more := true; more; {
 		err := b.call(ctx, start, requestTimeout, func(ctx context.Context, client *s3.Client) error {
@@ -186,6 +192,25 @@ func (b *s3Backend) removeVersion(ctx context.Context, key string, version *stri
 		return nil
 	}
 	return err
+}
+
+// removeMany deletes objects below place by their full keys.
+func (b *s3Backend) removeMany(ctx context.Context, place string, keys []types.ObjectIdentifier) error {
+	const most = 1000
+	for batch := range slices.Chunk(keys, most) {
+		err := b.call(ctx, place, partTimeout, func(ctx context.Context, client *s3.Client) error {
+			reply, err := client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &b.bucket, Delete: &types.Delete{Objects: batch, Quiet: new(true)}})
+			if err == nil && len(reply.Errors) > 0 {
+				first := reply.Errors[0]
+				return &smithy.GenericAPIError{Code: aws.ToString(first.Code), Message: fmt.Sprintf("deleting %q: %s", aws.ToString(first.Key), aws.ToString(first.Message))}
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (b *s3Backend) exclusive(ctx context.Context, cluster string, f func(context.Context) error) error {

@@ -3,6 +3,8 @@ package state
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +18,8 @@ const (
 	// partSize is all that an upload keeps in memory. S3 takes 10,000 parts, which is 78 GiB.
 	partSize    = 8 << 20
 	partTimeout = 10 * time.Minute
+	// slowestUpload is in bytes a second.
+	slowestUpload = 32 << 10
 )
 
 func (b *s3Backend) upload(ctx context.Context, key string, content io.Reader) error {
@@ -72,6 +76,25 @@ func (b *s3Backend) upload(ctx context.Context, key string, content io.Reader) e
 		})
 	}
 	return err
+}
+
+// putSeeker reads the content twice: for its checksum, and to send it.
+func (b *s3Backend) putSeeker(ctx context.Context, key string, content io.ReadSeeker) error {
+	sum := md5.New()
+	size, err := io.Copy(sum, content)
+	if err == nil {
+		_, err = content.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return err
+	}
+	return b.call(ctx, key, partTimeout+time.Duration(size/slowestUpload)*time.Second, func(ctx context.Context, client *s3.Client) error {
+		_, err := client.PutObject(ctx, &s3.PutObjectInput{
+			Bucket: &b.bucket, Key: new(b.prefix + key), ACL: b.acl,
+			Body: content, ContentLength: &size, ContentMD5: new(base64.StdEncoding.EncodeToString(sum.Sum(nil))),
+		})
+		return err
+	})
 }
 
 func (b *s3Backend) open(ctx context.Context, key string) (io.ReadCloser, error) {
