@@ -8,7 +8,7 @@ import (
 )
 
 // OnCloud reports whether a provider that Slipway has makes the cluster's machines.
-func (c Config) OnCloud() bool { return c.Cluster.Spec.CloudProvider == CloudOpenStack }
+func (c Config) OnCloud() bool { return c.Cluster.Spec.CloudProvider == CloudOpenStack || c.OnAWS() }
 
 // OnAWS reports whether Auto Scaling makes the cluster's machines, which then configure themselves.
 func (c Config) OnAWS() bool { return c.Cluster.Spec.CloudProvider == CloudAWS }
@@ -31,6 +31,11 @@ type Subnet struct {
 	CIDR string     `json:"cidr,omitempty"`
 	Zone string     `json:"zone,omitempty"`
 	Type SubnetType `json:"type,omitempty"`
+	// Egress is read through EgressKind.
+	Egress string `json:"egress,omitempty" only:"aws"`
+	// PublicIP is the address of an Elastic IP of the user's, for the NAT gateway of the subnet's zone.
+	PublicIP         string  `json:"publicIP,omitempty" only:"aws"`
+	AdditionalRoutes []Route `json:"additionalRoutes,omitempty" only:"aws"`
 }
 
 // Topology holds what kOps keeps under that key.
@@ -41,7 +46,8 @@ type Topology struct {
 
 // TopologyBastion is read through BastionRecord. The bastion itself is a group with that role.
 type TopologyBastion struct {
-	PublicName string `json:"bastionPublicName,omitempty"`
+	PublicName   string              `json:"bastionPublicName,omitempty"`
+	LoadBalancer BastionLoadBalancer `json:"loadBalancer,omitzero" only:"aws"`
 }
 
 // TopologyDNS is read through APIRecord.
@@ -58,7 +64,13 @@ const (
 
 // APILoadBalancer asks for a load balancer of the cloud's in front of the API servers.
 type APILoadBalancer struct {
-	Type string `json:"type,omitempty"`
+	Type                     string   `json:"type,omitempty"`
+	AdditionalSecurityGroups []string `json:"additionalSecurityGroups,omitempty" only:"aws"`
+	// SecurityGroupOverride takes the place of the balancer's own security group.
+	SecurityGroupOverride  string           `json:"securityGroupOverride,omitempty" only:"aws"`
+	CrossZoneLoadBalancing *bool            `json:"crossZoneLoadBalancing,omitempty" only:"aws"`
+	Subnets                []BalancerSubnet `json:"subnets,omitempty" only:"aws"`
+	AccessLog              AccessLog        `json:"accessLog,omitzero" only:"aws"`
 }
 
 // Values of APILoadBalancer.Type. An internal one has no public address.
@@ -67,13 +79,17 @@ const (
 	LoadBalancerInternal = "Internal"
 )
 
-// EtcdMember describes the volumes of one group's etcd members. It is read through EtcdVolume.
+// EtcdMember describes the volumes of one group's etcd members. It is read through EtcdVolume or EtcdDisk.
 type EtcdMember struct {
 	Name          string `json:"name,omitempty"`
 	InstanceGroup string `json:"instanceGroup,omitempty"`
 	VolumeType    string `json:"volumeType,omitempty"`
 	// VolumeSize is in GiB.
-	VolumeSize int `json:"volumeSize,omitempty"`
+	VolumeSize       int    `json:"volumeSize,omitempty"`
+	VolumeIOPS       int    `json:"volumeIops,omitempty" only:"aws"`
+	VolumeThroughput int    `json:"volumeThroughput,omitempty" only:"aws"`
+	EncryptedVolume  *bool  `json:"encryptedVolume,omitempty" only:"aws"`
+	KMSKeyID         string `json:"kmsKeyId,omitempty" only:"aws"`
 }
 
 // UserData is one more part of a machine's user data, for cloud-init.
@@ -96,7 +112,8 @@ func (c Config) publishesDNS() bool {
 	if strings.HasSuffix(c.Name(), gossipSuffix) {
 		return s.DNSZone != "" && s.MasterPublicName != "" && !strings.HasSuffix(s.MasterPublicName, gossipSuffix)
 	}
-	return s.Topology.DNS.Type != "" || s.DNSZone != ""
+	// kOps's manifests from before topology.dns expect a public zone on AWS, and all of them name the record.
+	return s.Topology.DNS.Type != "" || s.DNSZone != "" || c.OnAWS() && s.MasterPublicName != ""
 }
 
 // APIRecord returns the API's name in the cloud's DNS, without a final dot, or "" if it has none.
@@ -160,6 +177,9 @@ func (c Config) Place(group InstanceGroup, index int) Placement {
 	p.Zone = cmp.Or(p.Zone, p.Subnet.Zone)
 	wanted := g.AssociatePublicIP == nil || *g.AssociatePublicIP
 	p.Public = wanted && (g.Role == GroupBastion || p.Subnet.Type != SubnetPrivate) && c.Cluster.Spec.CloudConfig.OpenStack.ExternalNetwork() != ""
+	if c.OnAWS() {
+		p.Public = c.HasPublicIP(group)
+	}
 	return p
 }
 
@@ -188,11 +208,16 @@ const defaultEtcdVolumeSize = 20
 // EtcdVolume returns the type and the size in GiB of the etcd volumes of a group. An empty
 // type is the cloud's default. A group that no member names gets the first member's.
 func (s ClusterSpec) EtcdVolume(group string) (volumeType string, size int) {
-	var member EtcdMember
-	if members := s.MainEtcd().Members; len(members) > 0 {
-		member = members[max(0, slices.IndexFunc(members, func(m EtcdMember) bool { return m.InstanceGroup == group }))]
-	}
+	member := s.etcdMember(group)
 	return member.VolumeType, cmp.Or(member.VolumeSize, defaultEtcdVolumeSize)
+}
+
+func (s ClusterSpec) etcdMember(group string) EtcdMember {
+	members := s.MainEtcd().Members
+	if len(members) == 0 {
+		return EtcdMember{}
+	}
+	return members[max(0, slices.IndexFunc(members, func(m EtcdMember) bool { return m.InstanceGroup == group }))]
 }
 
 // AccessRanges parses a valid list such as SSHAccess: sorted, each range once, and a

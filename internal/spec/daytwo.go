@@ -17,7 +17,11 @@ type RollingUpdate struct {
 
 // RollingUpdateOf returns the settings of the named group, completed from the cluster's.
 func (c Config) RollingUpdateOf(group string) RollingUpdate {
-	return overlay(c.Cluster.Spec.RollingUpdate, c.group(group).Spec.RollingUpdate)
+	policy := overlay(c.Cluster.Spec.RollingUpdate, c.group(group).Spec.RollingUpdate)
+	if c.OnAWS() {
+		policy.MaxSurge = cmp.Or(policy.MaxSurge, "1") // As in kOps.
+	}
+	return policy
 }
 
 // Resolve returns the counts for a group of size machines. As in kOps, a

@@ -94,17 +94,17 @@ func (d *decoder) walkMap(at place, node *source.Node, target reflect.Value) {
 	}
 	for _, entry := range node.Entries {
 		if slices.Contains(d.schema.keys[at.row], entry.Key) {
-			d.walk(at.below(entry), entry.Value, structField(target, entry.Key))
+			d.walk(at.below(entry), entry.Value, d.structField(target, entry.Key))
 		} else {
 			d.report(at.below(entry), entry.Value, d.unknown(at.row, entry.Key))
 		}
 	}
 }
 
-func structField(target reflect.Value, key string) reflect.Value {
+func (d *decoder) structField(target reflect.Value, key string) reflect.Value {
 	if target.Kind() == reflect.Struct {
 		for i := range target.NumField() {
-			if jsonName(target.Type().Field(i)) == key {
+			if f := target.Type().Field(i); jsonName(f) == key && readOn(d.cloud, f) {
 				return target.Field(i)
 			}
 		}
@@ -200,7 +200,7 @@ func (d *decoder) store(at place, node *source.Node, target reflect.Value) {
 	case reflect.Struct:
 		d.expect(at, node, source.Map)
 		for _, entry := range node.Entries {
-			if inner := structField(target, entry.Key); inner.IsValid() {
+			if inner := d.structField(target, entry.Key); inner.IsValid() {
 				d.store(at.below(entry), entry.Value, inner)
 			}
 		}

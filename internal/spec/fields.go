@@ -63,10 +63,11 @@ type schema struct {
 	keys map[string][]string
 	// types has the Go field at each path that the types hold.
 	types map[string]reflect.StructField
+	cloud string
 }
 
-func newSchema(root reflect.Type, rows ...[]field) schema {
-	s := schema{fields: map[string]field{}, keys: map[string][]string{}, types: map[string]reflect.StructField{}}
+func newSchema(cloud string, root reflect.Type, rows ...[]field) schema {
+	s := schema{cloud: cloud, fields: map[string]field{}, keys: map[string][]string{}, types: map[string]reflect.StructField{}}
 	s.addType("", root)
 	for _, row := range slices.Concat(rows...) {
 		for path := range strings.FieldsSeq(row.paths) {
@@ -85,11 +86,17 @@ func (s schema) addType(path string, of reflect.Type) {
 		return
 	}
 	for f := range of.Fields() {
-		if name := jsonName(f); name != "-" {
+		if name := jsonName(f); name != "-" && readOn(s.cloud, f) {
 			s.types[joinPath(path, name)] = f
 			s.addType(joinPath(path, name), f.Type)
 		}
 	}
+}
+
+// readOn reports whether a cluster on the cloud has the field. Elsewhere it is only kept, whatever its shape.
+func readOn(cloud string, f reflect.StructField) bool {
+	only := f.Tag.Get("only")
+	return only == "" || only == cloud
 }
 
 func (s schema) add(path string, row field) {
@@ -113,31 +120,35 @@ func (s schema) forgetBelow(path string) {
 	delete(s.keys, path)
 }
 
-// schemas holds the tables for machines that exist or are local, and openStackSchemas those for that cloud.
+// schemas holds the tables for machines that exist or are local, and the others those for a cloud.
 var (
-	schemas          = newSchemas(hostClusterFields, hostGroupFields, hostCredentialFields)
-	openStackSchemas = newSchemas(openStackClusterFields, openStackGroupFields, nil)
+	schemas          = newSchemas(CloudMetal, hostClusterFields, hostGroupFields, hostCredentialFields)
+	openStackSchemas = newSchemas(CloudOpenStack, openStackClusterFields, openStackGroupFields, nil)
+	awsSchemas       = newSchemas(CloudAWS, awsClusterFields, awsGroupFields, nil)
 )
 
-func newSchemas(cluster, group, credential []field) map[string]schema {
+func newSchemas(cloud string, cluster, group, credential []field) map[string]schema {
 	return map[string]schema{
-		kindCluster: newSchema(reflect.TypeFor[Cluster](), documentFields, clusterFields, networkFields, controlPlaneFields,
+		kindCluster: newSchema(cloud, reflect.TypeFor[Cluster](), documentFields, clusterFields, networkFields, controlPlaneFields,
 			nodeFields, kubeletFields("spec.kubelet spec.masterKubelet"), cluster),
-		kindInstanceGroup: newSchema(reflect.TypeFor[InstanceGroup](), documentFields, groupFields, kubeletFields("spec.kubelet"), group),
-		kindSSHCredential: newSchema(reflect.TypeFor[SSHCredential](), documentFields, credential),
+		kindInstanceGroup: newSchema(cloud, reflect.TypeFor[InstanceGroup](), documentFields, groupFields, kubeletFields("spec.kubelet"), group),
+		kindSSHCredential: newSchema(cloud, reflect.TypeFor[SSHCredential](), documentFields, credential),
 	}
 }
 
 func schemasOf(cloud string) map[string]schema {
-	if cloud == CloudOpenStack {
+	switch cloud {
+	case CloudOpenStack:
 		return openStackSchemas
+	case CloudAWS:
+		return awsSchemas
 	}
 	return schemas
 }
 
 // IsList reports whether the field of a kind of document holds a list. The path has no indexes.
 func IsList(kind, path string) bool {
-	if f, ok := schemas[kind].types[path]; ok {
+	if f, ok := awsSchemas[kind].types[path]; ok {
 		return f.Type.Kind() == reflect.Slice
 	}
 	return slices.Contains(strings.Fields(keptLists[kind]), path)

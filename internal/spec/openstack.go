@@ -8,6 +8,13 @@ import (
 // CloudConfig holds the settings that belong to one cloud.
 type CloudConfig struct {
 	OpenStack OpenStack `json:"openstack,omitzero"`
+
+	AWSEBSCSIDriver EBSCSIDriver `json:"awsEBSCSIDriver,omitzero" only:"aws"`
+	// ManageStorageClasses is true unless it is set.
+	ManageStorageClasses *bool `json:"manageStorageClasses,omitempty" only:"aws"`
+	// ElbSecurityGroup and the next are for the load balancers of Services.
+	ElbSecurityGroup            string `json:"elbSecurityGroup,omitempty" only:"aws"`
+	DisableSecurityGroupIngress bool   `json:"disableSecurityGroupIngress,omitempty" only:"aws"`
 }
 
 // OpenStack holds kOps's settings for that cloud. Networks and subnets are given by name or ID.

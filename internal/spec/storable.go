@@ -2,15 +2,12 @@ package spec
 
 import "slices"
 
-// The clouds whose manifests Slipway writes and stores, but does not build yet.
-const (
-	CloudAWS     = "aws"
-	CloudHetzner = "hetzner"
-)
+// CloudHetzner is a cloud whose manifests Slipway writes and stores, but does not build yet.
+const CloudHetzner = "hetzner"
 
 // AwaitsProvider reports whether the cluster is for a cloud that this release can store but not build.
 func (c Config) AwaitsProvider() bool {
-	return slices.Contains([]string{CloudAWS, CloudHetzner}, c.Cluster.Spec.CloudProvider)
+	return c.Cluster.Spec.CloudProvider == CloudHetzner
 }
 
 // CheckStorable returns what keeps a spec out of the state store. kOps's scripts store first, edit, and

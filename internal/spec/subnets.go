@@ -88,6 +88,6 @@ func (s *ClusterSpec) setCloudDefaults() {
 		s.Networking.Calico = new(calico.alwaysEncapsulated())
 	}
 	if balancer := s.API.LoadBalancer; balancer != nil && balancer.Type == "" {
-		s.API.LoadBalancer = &APILoadBalancer{Type: LoadBalancerPublic}
+		s.API.LoadBalancer = new(s.APIBalancer())
 	}
 }

@@ -2,7 +2,7 @@ package spec
 
 const (
 	notImplemented  = "not implemented by this release"
-	needsCloud      = "describes cloud resources, which this release creates on OpenStack only"
+	needsCloud      = "describes cloud resources, which this release creates on AWS and OpenStack only"
 	bookkeeping     = "bookkeeping with no effect on the cluster"
 	findsWithoutDNS = "nodes find the API servers without DNS"
 	droppedByKops   = "current kOps has no such field, and it has no effect there either"

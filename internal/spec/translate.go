@@ -41,9 +41,11 @@ func (d *decoder) translateCluster(cluster *Cluster, written *source.Node, dir s
 			d.revise(path, Ignored, row.reason+", and does not take this option", false)
 		}
 	}
-	if d.cloud == CloudOpenStack {
+	switch d.cloud {
+	case CloudOpenStack:
 		d.judgeOpenStack(*cluster)
-	} else {
+	case CloudAWS:
+	default:
 		d.judgeAccess(written)
 	}
 	if s.NonMasqueradeCIDR != "" {
@@ -72,7 +74,7 @@ func (d *decoder) judgeVersion(path, component, version string) {
 }
 
 func (d *decoder) judgeBatch(policy RollingUpdate) {
-	if d.cloud != CloudOpenStack && (policy.MaxUnavailable == "0" || policy.MaxUnavailable == "0%") {
+	if d.cloud != CloudOpenStack && d.cloud != CloudAWS && (policy.MaxUnavailable == "0" || policy.MaxUnavailable == "0%") {
 		d.revise("spec.rollingUpdate.maxUnavailable", Translated, "machines are updated in place, so one at a time is unavailable", false)
 	}
 }
@@ -145,8 +147,9 @@ func (d *decoder) translateGroup(group *InstanceGroup, dir string) {
 		d.revise("spec.role", Refused, "this release runs API servers on control-plane machines only; remove the group", true)
 	case d.cloud == CloudOpenStack:
 		d.judgeOpenStackGroup(*group)
+	case d.cloud == CloudAWS:
 	case group.Spec.Role == GroupBastion:
-		d.revise("spec.role", Refused, "this release creates bastions on OpenStack only; remove the group, and name an existing jump host in spec.ssh.bastion", true)
+		d.revise("spec.role", Refused, "this release creates bastions on AWS and OpenStack only; remove the group, and name an existing jump host in spec.ssh.bastion", true)
 	}
 	d.judgeBatch(group.Spec.RollingUpdate)
 	d.revise("metadata.labels."+clusterLabel, Applied, "", false)

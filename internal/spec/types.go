@@ -12,6 +12,7 @@ const (
 	CloudMetal     = "metal"
 	CloudLocal     = "local"
 	CloudOpenStack = "openstack"
+	CloudAWS       = "aws"
 )
 
 // Config is a cluster with its instance groups.
@@ -74,6 +75,16 @@ type ClusterSpec struct {
 	SSHKeyName  string            `json:"sshKeyName,omitempty"`
 	CloudLabels map[string]string `json:"cloudLabels,omitempty"`
 	CloudConfig CloudConfig       `json:"cloudConfig,omitzero"`
+
+	AdditionalNetworkCIDRs []string `json:"additionalNetworkCIDRs,omitempty" only:"aws"`
+	// DisableSubnetTags leaves out the tags by which the cloud controller chooses among the cluster's own subnets.
+	DisableSubnetTags bool `json:"DisableSubnetTags,omitempty" only:"aws"`
+	IAM               IAM  `json:"iam,omitzero" only:"aws"`
+	// AdditionalPolicies and the next are read through AdditionalStatements and ExternalPolicyARNs.
+	AdditionalPolicies     map[string]string      `json:"additionalPolicies,omitempty" only:"aws"`
+	ExternalPolicies       map[string][]string    `json:"externalPolicies,omitempty" only:"aws"`
+	CloudControllerManager CloudControllerManager `json:"cloudControllerManager,omitzero" only:"aws"`
+	Target                 Target                 `json:"target,omitzero" only:"aws"`
 
 	Networking            Networking            `json:"networking,omitzero"`
 	EgressProxy           EgressProxy           `json:"egressProxy,omitzero"`
@@ -200,6 +211,34 @@ type InstanceGroupSpec struct {
 	CloudLabels              map[string]string `json:"cloudLabels,omitempty"`
 	AdditionalSecurityGroups []string          `json:"additionalSecurityGroups,omitempty"`
 	AdditionalUserData       []UserData        `json:"additionalUserData,omitempty"`
+
+	// These fields, down to Volumes, are read through RootDisk and Disks.
+	RootVolumeIOPS                int      `json:"rootVolumeIops,omitempty" only:"aws"`
+	RootVolumeThroughput          int      `json:"rootVolumeThroughput,omitempty" only:"aws"`
+	RootVolumeEncryption          *bool    `json:"rootVolumeEncryption,omitempty" only:"aws"`
+	RootVolumeEncryptionKey       string   `json:"rootVolumeEncryptionKey,omitempty" only:"aws"`
+	RootVolumeDeleteOnTermination *bool    `json:"rootVolumeDeleteOnTermination,omitempty" only:"aws"`
+	Volumes                       []Volume `json:"volumes,omitempty" only:"aws"`
+	// RootVolumeOptimization asks for an EBS-optimized instance.
+	RootVolumeOptimization bool             `json:"rootVolumeOptimization,omitempty" only:"aws"`
+	IAM                    GroupIAM         `json:"iam,omitzero" only:"aws"`
+	InstanceMetadata       InstanceMetadata `json:"instanceMetadata,omitzero" only:"aws"`
+	// SecurityGroupOverride takes the place of the security group of the group's role.
+	SecurityGroupOverride string `json:"securityGroupOverride,omitempty" only:"aws"`
+	// MaxPrice asks for spot instances, at no more than so many dollars an hour.
+	MaxPrice                   string                 `json:"maxPrice,omitempty" only:"aws"`
+	MixedInstancesPolicy       *MixedInstancesPolicy  `json:"mixedInstancesPolicy,omitempty" only:"aws"`
+	CapacityRebalance          bool                   `json:"capacityRebalance,omitempty" only:"aws"`
+	Tenancy                    string                 `json:"tenancy,omitempty" only:"aws"`
+	CPUCredits                 string                 `json:"cpuCredits,omitempty" only:"aws"`
+	DetailedInstanceMonitoring bool                   `json:"detailedInstanceMonitoring,omitempty" only:"aws"`
+	InstanceProtection         bool                   `json:"instanceProtection,omitempty" only:"aws"`
+	SuspendProcesses           []string               `json:"suspendProcesses,omitempty" only:"aws"`
+	MaxInstanceLifetime        Duration               `json:"maxInstanceLifetime,omitempty" only:"aws"`
+	ExternalLoadBalancers      []ExternalLoadBalancer `json:"externalLoadBalancers,omitempty" only:"aws"`
+	CompressUserData           bool                   `json:"compressUserData,omitempty" only:"aws"`
+	// Autoscale is read through Config.AutoscalerTags.
+	Autoscale *bool `json:"autoscale,omitempty" only:"aws"`
 
 	// Kubelet and RollingUpdate override the cluster's; the lists add to the cluster's.
 	Kubelet          Kubelet       `json:"kubelet,omitzero"`

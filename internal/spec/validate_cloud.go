@@ -18,9 +18,13 @@ func (v *validator) cloud() {
 	v.optional("spec.networkID", s.NetworkID, checkCloudName)
 	v.optional("spec.sshKeyName", s.SSHKeyName, checkCloudName)
 	v.subnets()
-	v.each("spec.sshAccess", s.SSHAccess, checkAccess)
-	v.each("spec.kubernetesApiAccess", s.KubernetesAPIAccess, checkAccess)
-	v.each("spec.nodePortAccess", s.NodePortAccess, checkAccess)
+	access := checkAccess
+	if v.Config.OnAWS() {
+		access = checkAWSAccess
+	}
+	v.each("spec.sshAccess", s.SSHAccess, access)
+	v.each("spec.kubernetesApiAccess", s.KubernetesAPIAccess, access)
+	v.each("spec.nodePortAccess", s.NodePortAccess, access)
 	v.oneOf("spec.topology.dns.type", s.Topology.DNS.Type, DNSNone, DNSPublic, DNSPrivate)
 	if balancer := s.API.LoadBalancer; balancer != nil {
 		v.oneOf("spec.api.loadBalancer.type", balancer.Type, LoadBalancerPublic, LoadBalancerInternal)
@@ -29,6 +33,10 @@ func (v *validator) cloud() {
 	v.etcdMembers()
 	for _, group := range v.Config.Groups {
 		v.cloudGroup(group)
+	}
+	if v.Config.OnAWS() {
+		v.aws()
+		return
 	}
 	v.openStack()
 	if !v.storing {
@@ -140,6 +148,9 @@ var uuidForm = regexp.MustCompile(`^[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-f
 func (v *validator) records() {
 	c := v.Config
 	zone := strings.ToLower(strings.TrimSuffix(c.Cluster.Spec.DNSZone, "."))
+	if c.OnAWS() && c.Cluster.Spec.HostedZoneID() != "" {
+		zone = ""
+	}
 	if zone != "" && !isHostName(zone) {
 		v.failf("spec.dnsZone", "%q is not the name or the ID of a DNS zone, such as example.com", c.Cluster.Spec.DNSZone)
 		return

@@ -26,6 +26,9 @@ func (v *validator) typed(path string, value reflect.Value, oneOf string) {
 		v.typed(path, value.Elem(), oneOf)
 	case reflect.Struct:
 		for field, inner := range value.Fields() {
+			if !readOn(v.Config.Cluster.Spec.CloudProvider, field) {
+				continue
+			}
 			if name := jsonName(field); name != "-" {
 				v.typed(path+"."+name, inner, field.Tag.Get("oneOf"))
 			}

@@ -9,7 +9,9 @@ import (
 // warnOfCloud is the part of Warnings for a valid, defaulted cluster on a cloud.
 func (c Config) warnOfCloud(warn func(format string, args ...any)) {
 	s := c.Cluster.Spec
-	c.warnOfReach(warn)
+	if !c.OnAWS() {
+		c.warnOfReach(warn)
+	}
 	if len(s.KubernetesAPIAccess) == 0 {
 		warn("kubernetesApiAccess is empty, which admits nobody from outside the cluster; for kubectl, add the range that you work from")
 	}
