@@ -112,8 +112,8 @@ func (c Config) publishesDNS() bool {
 	if strings.HasSuffix(c.Name(), gossipSuffix) {
 		return s.DNSZone != "" && s.MasterPublicName != "" && !strings.HasSuffix(s.MasterPublicName, gossipSuffix)
 	}
-	// kOps's manifests from before topology.dns expect a public zone on AWS, and all of them name the record.
-	return s.Topology.DNS.Type != "" || s.DNSZone != "" || c.OnAWS() && s.MasterPublicName != ""
+	// On AWS, kOps publishes any name that can be in a zone, unless it is told not to.
+	return s.Topology.DNS.Type != "" || s.DNSZone != "" || c.OnAWS() && strings.Contains(s.MasterPublicName+c.Name(), ".")
 }
 
 // APIRecord returns the API's name in the cloud's DNS, without a final dot, or "" if it has none.
