@@ -11,10 +11,14 @@ import (
 	"github.com/slipway/slipway/internal/spec"
 )
 
+func secureProxy(proxy spec.EgressProxy) string {
+	return cmp.Or(proxy.HTTPSProxy.URL(), proxy.HTTPProxy.URL())
+}
+
 // proxyVariables returns the environment for the spec's HTTP proxy, or nil if there is none.
 func (b *builder) proxyVariables(direct ...string) map[string]string {
 	proxy := b.Spec.EgressProxy
-	secure := cmp.Or(proxy.HTTPSProxy.URL(), proxy.HTTPProxy.URL())
+	secure := secureProxy(proxy)
 	if secure == "" {
 		return nil
 	}

@@ -1,7 +1,7 @@
 // Package nodeconfig computes the files and units of one machine from the cluster
 // spec. It performs no I/O; package node applies the result.
 //
-// Within Slipway it may import spec, machine, assets, pki, kubeapi and nodeapi.
+// Within Slipway it may import spec, machine, assets, pki, kubeapi, nodeapi and pull.
 package nodeconfig
 
 import (

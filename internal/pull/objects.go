@@ -19,6 +19,9 @@ type Boot struct {
 	Recipe string `json:"recipe"`
 	// CA is the sha256 of the Kubernetes CA's bundle, against which a worker checks the control plane.
 	CA string `json:"ca"`
+	// Proxy, if set, is the way to the cloud's APIs, but for the hosts in NoProxy.
+	Proxy   string   `json:"proxy,omitempty"`
+	NoProxy []string `json:"noProxy,omitempty"`
 }
 
 // Live is what running control-plane machines follow without being replaced. It is a resource
