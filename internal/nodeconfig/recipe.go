@@ -41,10 +41,10 @@ const (
 	WorkerLabel       = "node-role.kubernetes.io/node"
 )
 
-// GroupComponents returns the software that a group's machines may need, besides the agent
-// and images. Their systems are not known beforehand, so it has the containerd that runs on any.
+// GroupComponents returns the software that a group's machines need, besides the agent and images.
+// A recipe also takes assets.ContainerdStatic if the cluster has it, for images with an old glibc.
 func GroupComponents(group spec.InstanceGroup) []string {
-	return Components(machine.Machine{Roles: group.Spec.Role.Roles(), Traits: machine.Traits{OldGlibc: true}})
+	return Components(machine.Machine{Roles: group.Spec.Role.Roles()})
 }
 
 // NewRecipe returns the recipe of a group of nodes. Of the cluster it reads ID, Name,
@@ -68,7 +68,7 @@ func NewRecipe(cluster Cluster, config spec.Config, group spec.InstanceGroup, ar
 	}
 	maps.Copy(r.Labels, host.NodeLabels)
 
-	needed := append(GroupComponents(group), assets.Agent)
+	needed := append(GroupComponents(group), assets.ContainerdStatic, assets.Agent)
 	for _, asset := range cluster.Software.Assets {
 		if asset.Arch == arch && (asset.Image != "" || slices.Contains(needed, asset.Component)) {
 			r.Software.Assets = append(r.Software.Assets, asset)

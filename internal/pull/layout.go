@@ -1,7 +1,7 @@
 // Package pull is the contract between the command line and machines that start with
 // nobody watching: what lies in the state's bucket, and who may read and write it.
 //
-// Within Slipway it may import nodeapi and problem.
+// Within Slipway it may import awsapi, nodeapi and problem.
 package pull
 
 import "path"

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/slipway/slipway/internal/awsapi"
 	"github.com/slipway/slipway/internal/nodeapi"
 )
 
@@ -55,10 +56,7 @@ func Script(boot Boot) string {
 }
 
 func startScript(boot Boot) string {
-	domain := "amazonaws.com"
-	if strings.HasPrefix(boot.Folder.Region, "cn-") {
-		domain += ".cn"
-	}
+	domain := awsapi.PartitionOf(boot.Folder.Region).Domain
 	// The bucket is in the path, since a name with dots does not match S3's certificate.
 	script := "region=" + quote(boot.Folder.Region) +
 		"\nendpoint=" + quote("https://s3."+boot.Folder.Region+"."+domain) +
