@@ -11,7 +11,7 @@ import (
 // Observe lists every kind at once. It returns all that exists, or an error. The reporter may be nil.
 func Observe(ctx context.Context, kinds []Kind, reporter Reporter) ([]Object, error) {
 	lists := make([][]Object, len(kinds))
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(Sharing(ctx))
 	for i, kind := range kinds {
 		group.Go(func() error {
 			return Retry(ctx, reporter, "the list of each "+kind.Name, func(ctx context.Context) (err error) {
