@@ -42,6 +42,12 @@ type Quorum struct {
 	First  time.Time `json:"first"`
 	// EtcdID tells the cluster's etcd from the one before a restore.
 	EtcdID string `json:"etcdID"`
+	// Epoch is the ID of the last restore. Data of another epoch never serves again.
+	Epoch string `json:"epoch,omitempty"`
+	// Restoring is set from when a restore cannot be withdrawn until its etcd has a quorum. No API server runs meanwhile.
+	Restoring *Restore `json:"restoring,omitempty"`
+	// Abandoned are the epochs of restores that the one under way took over from.
+	Abandoned []string `json:"abandoned,omitempty"`
 }
 
 // ReportInterval is the longest that a working machine goes without writing its Report.
@@ -59,4 +65,8 @@ type Report struct {
 	Units    []nodeapi.UnitStatus `json:"units,omitempty"`
 	// Certificates are in PEM, by name.
 	Certificates map[string]string `json:"certificates,omitempty"`
+	// Etcd is set on the control plane.
+	Etcd *Etcd `json:"etcd,omitempty"`
+	// Answer is to the last Request that asked the machine. The rest of the report is no older.
+	Answer *Answer `json:"answer,omitempty"`
 }
