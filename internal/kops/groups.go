@@ -2,6 +2,7 @@ package kops
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -34,6 +35,9 @@ func NewGroup(cluster spec.Config, o GroupOptions) (Document, error) {
 	d := newGroup(cluster.Name(), o.Name, string(role), either(role == spec.GroupNode, 2, 1))
 	if cluster.SetDefaults(); cluster.Cluster.Spec.CloudProvider == spec.CloudMetal {
 		d["spec"] = object{"role": role, "hosts": []any{}}
+	}
+	if role == spec.GroupEtcd && cluster.OnAWS() {
+		return nil, errors.New("--role etcd: on AWS etcd runs on the control plane; choose control-plane")
 	}
 	if cluster.OnCloud() {
 		copyMachine(d, cluster, role)

@@ -63,6 +63,10 @@ func Merge(stored *spec.Config, files spec.Loaded, mode Mode) (spec.Config, []st
 	if stored != nil {
 		config = *stored
 	}
+	files, err := files.For(config)
+	if err != nil {
+		return config, nil, err
+	}
 	if files.HasCluster() {
 		m.note("cluster", files.Config.Name(), stored != nil)
 		config.Cluster = files.Config.Cluster

@@ -49,14 +49,11 @@ type Machines struct {
 	VolumeSize                        int
 }
 
-var (
-	awsZone     = regexp.MustCompile(`^[a-z]{2}(-[a-z]+)+-\d[a-z]$`)
-	hetznerZone = regexp.MustCompile(`^((fsn|nbg|hel)\d|ash|hil|sin)$`)
-)
+var hetznerZone = regexp.MustCompile(`^((fsn|nbg|hel)\d|ash|hil|sin)$`)
 
 func (o *ClusterOptions) chooseCloud() error {
 	if zones := o.Nodes.Zones; o.Cloud == "" && len(zones) > 0 {
-		if awsZone.MatchString(zones[0]) {
+		if spec.RegionOfZone(zones[0]) != "" {
 			o.Cloud = spec.CloudAWS
 		} else if hetznerZone.MatchString(zones[0]) {
 			o.Cloud = spec.CloudHetzner

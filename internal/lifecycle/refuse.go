@@ -24,6 +24,9 @@ func (a *application) refuseUnsafeSpec() error {
 		}
 	}
 	fixed("cloudProvider", was.CloudProvider, is.CloudProvider)
+	if a.config.OnAWS() && a.entry.Status.Begun.OnAWS() {
+		changed = a.config.ChangesRefusedOnAWS(*a.entry.Status.Begun)
+	}
 	if a.entry.Status.Started {
 		fixed("networking (kube_network_plugin)", was.Networking.Name(), is.Networking.Name())
 		if was.Networking.Calico != nil && is.Networking.Calico != nil {

@@ -21,6 +21,9 @@ func (b *builder) network() {
 			b.directory(folder, 0o755)
 		}
 	}
+	if b.Spec.Networking.CNI != nil {
+		b.directory(sharedPluginDir, 0o755)
+	}
 	if b.usesIPVS() {
 		proxy := b.link(path.Join(nodeapi.SoftwareDir, "bin", assets.KubeProxy), b.program(assets.KubeProxy))
 		b.config.Adjustments = append(b.config.Adjustments, nodeapi.Adjustment{

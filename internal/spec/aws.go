@@ -44,6 +44,13 @@ func (s Subnet) EgressKind() EgressKind {
 	return EgressKind(s.Egress)
 }
 
+// LeavesRoutesOf reports whether all private subnets of a zone exist already, and so have their routes.
+func (s ClusterSpec) LeavesRoutesOf(zone string) bool {
+	return !slices.ContainsFunc(s.Subnets, func(subnet Subnet) bool {
+		return subnet.Zone == zone && subnet.Type == SubnetPrivate && subnet.ID == ""
+	})
+}
+
 // BalancerSubnet puts the API's load balancer into one of the cluster's subnets.
 type BalancerSubnet struct {
 	Name string `json:"name,omitempty"`
@@ -141,6 +148,8 @@ type Target struct {
 type TerraformTarget struct {
 	// ProviderExtraConfig are further arguments of the provider's block.
 	ProviderExtraConfig map[string]string `json:"providerExtraConfig,omitempty"`
+	// FilesProviderExtraConfig are those of the provider that writes to the state bucket.
+	FilesProviderExtraConfig map[string]string `json:"filesProviderExtraConfig,omitempty"`
 }
 
 // zoneForm takes zones such as eu-west-1a and us-gov-east-1b, Local Zones such as

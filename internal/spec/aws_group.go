@@ -85,6 +85,14 @@ func (s ClusterSpec) EtcdDisk(group string) Disk {
 	return s.etcdMember(group).volume().disk(defaultEtcdVolumeSize)
 }
 
+// EtcdMemberName returns what the manifest calls the etcd member of a group, or else the group's name.
+func (s ClusterSpec) EtcdMemberName(group string) string {
+	if member := s.etcdMember(group); member.InstanceGroup == group {
+		return cmp.Or(member.Name, group)
+	}
+	return group
+}
+
 // InstanceMetadata says who can reach an instance's metadata service. It is read through its methods.
 type InstanceMetadata struct {
 	HTTPPutResponseHopLimit int    `json:"httpPutResponseHopLimit,omitempty"`
@@ -164,8 +172,6 @@ func (c Config) AutoscalerTags(group InstanceGroup) map[string]string {
 	maps.DeleteFunc(tags, func(key, _ string) bool { return len(key) > maxTagKey })
 	return tags
 }
-
-const maxTagKey = 128
 
 // CloudLabelsOf returns the cluster's cloudLabels with the group's, which win.
 func (c Config) CloudLabelsOf(group InstanceGroup) map[string]string {

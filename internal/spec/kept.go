@@ -151,7 +151,13 @@ func unmarshalKeeping(data []byte, typed any, kept *Values) error {
 	if err := json.Unmarshal(data, &written); err != nil {
 		return err
 	}
-	data, err := json.Marshal(conform(map[string]any(written), reflect.TypeOf(typed)))
+	// A group does not name its cloud, and AWS's fields do no harm in the groups of others.
+	cloud := CloudAWS
+	if _, ok := typed.(*typedCluster); ok {
+		s, _ := written["spec"].(map[string]any)
+		cloud, _ = s["cloudProvider"].(string)
+	}
+	data, err := json.Marshal(conform(map[string]any(written), reflect.TypeOf(typed), cloud))
 	if err == nil {
 		err = strictjson.UnmarshalCaseSensitivePreserveInts(data, typed)
 	}
@@ -163,7 +169,7 @@ func unmarshalKeeping(data []byte, typed any, kept *Values) error {
 
 // conform returns a value in the shape of a type, without what cannot take that shape. A field
 // that an earlier release only kept was stored as it was written, such as a name that is a number.
-func conform(value any, to reflect.Type) any {
+func conform(value any, to reflect.Type, cloud string) any {
 	for to.Kind() == reflect.Pointer {
 		to = to.Elem()
 	}
@@ -174,14 +180,14 @@ func conform(value any, to reflect.Type) any {
 	case nil:
 		return nil
 	case map[string]any:
-		return conformEntries(value, to)
+		return conformEntries(value, to, cloud)
 	case []any:
 		if to.Kind() != reflect.Slice {
 			return nil
 		}
 		items := make([]any, len(value))
 		for i, item := range value {
-			items[i] = conform(item, to.Elem())
+			items[i] = conform(item, to.Elem(), cloud)
 		}
 		return items
 	}
@@ -196,17 +202,20 @@ func conform(value any, to reflect.Type) any {
 	return nil
 }
 
-func conformEntries(written map[string]any, to reflect.Type) any {
+func conformEntries(written map[string]any, to reflect.Type, cloud string) any {
 	entries := map[string]any{}
 	switch to.Kind() {
 	case reflect.Map:
 		for key, value := range written {
-			entries[key] = conform(value, to.Elem())
+			// What has no place here stays among the kept values.
+			if shaped := conform(value, to.Elem(), cloud); shaped != nil || value == nil {
+				entries[key] = shaped
+			}
 		}
 	case reflect.Struct:
 		for f := range to.Fields() {
-			if value, ok := written[jsonName(f)]; ok {
-				entries[jsonName(f)] = conform(value, f.Type)
+			if value, ok := written[jsonName(f)]; ok && readOn(cloud, f) {
+				entries[jsonName(f)] = conform(value, f.Type, cloud)
 			}
 		}
 	default:

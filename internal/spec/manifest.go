@@ -66,13 +66,19 @@ func LoadManifests(paths []string, stdin io.Reader) (Loaded, error) {
 // ParseManifests is LoadManifests for texts, among which there need be no Cluster.
 func ParseManifests(files ...Manifest) (Loaded, error) { return parseManifests("", files) }
 
-// Within returns the report on documents that have become part of a whole spec. What becomes
-// of a group's settings depends on the cloud, which its own document does not name.
+// For reads documents again for the cluster that they are to join. What a group's
+// settings mean depends on the cloud, which its own document does not name.
+func (l Loaded) For(whole Config) (Loaded, error) {
+	if l.HasCluster() || !whole.OnCloud() {
+		return l, nil
+	}
+	return parseManifests(whole.Cluster.Spec.CloudProvider, l.files)
+}
+
+// Within returns the report on documents that have become part of a whole spec.
 func (l Loaded) Within(whole Config) Loaded {
-	if !l.HasCluster() && whole.OnCloud() {
-		if again, err := parseManifests(whole.Cluster.Spec.CloudProvider, l.files); err == nil {
-			l = again
-		}
+	if again, err := l.For(whole); err == nil {
+		l = again
 	}
 	l.Config, l.Settings = whole, slices.Clone(l.Settings)
 	l.ApplyWaivers()
@@ -238,6 +244,9 @@ func (m *manifests) relateGroups() {
 	defaulted := m.Config
 	defaulted.SetDefaults()
 	cloud := defaulted.Cluster.Spec.CloudProvider
+	if cloud == CloudAWS {
+		m.relateOnAWS(defaulted)
+	}
 	for i := range m.Settings {
 		switch s := &m.Settings[i]; {
 		case s.Status != Applied:

@@ -14,12 +14,17 @@ import (
 type Networking struct {
 	Builtin *BuiltinNetworking `json:"builtin,omitempty"`
 	Calico  *Calico            `json:"calico,omitempty"`
+	// CNI leaves the pod network to the user.
+	CNI *struct{} `json:"cni,omitempty" only:"aws"`
 }
 
 // Name returns the key of the chosen network.
 func (n Networking) Name() string {
 	if n.Calico != nil {
 		return "calico"
+	}
+	if n.CNI != nil && n.Builtin == nil {
+		return "cni"
 	}
 	return "builtin"
 }

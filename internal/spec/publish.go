@@ -81,14 +81,16 @@ func JSONSchema() ([]byte, error) {
 
 // describe joins the tables of all clouds. Below a row of the one for hosts, any key is allowed.
 func describe(kind, path string, open bool) Values {
-	hosts, cloud := schemas[kind], openStackSchemas[kind]
+	hosts, aws, openStack := schemas[kind], awsSchemas[kind], openStackSchemas[kind]
 	verdicts := []string{hosts.fields[path].verdict()}
-	if verdict := cloud.fields[path].verdict(); verdict != "" && verdict != verdicts[0] {
-		verdicts = append(verdicts, "on OpenStack, "+verdict)
+	for _, cloud := range [][2]string{{"AWS", aws.fields[path].verdict()}, {"OpenStack", openStack.fields[path].verdict()}} {
+		if verdict := cloud[1]; verdict != "" && verdict != verdicts[0] {
+			verdicts = append(verdicts, "on "+cloud[0]+", "+verdict)
+		}
 	}
 	description := strings.TrimPrefix(strings.Join(verdicts, ". "), ". ")
-	described, keys := Values{}, slices.Concat(hosts.keys[path], cloud.keys[path])
-	if typed, ok := hosts.types[path]; ok && len(keys) == 0 {
+	described, keys := Values{}, slices.Concat(hosts.keys[path], aws.keys[path], openStack.keys[path])
+	if typed, ok := aws.types[path]; ok && len(keys) == 0 {
 		described = describeType(typed.Type, typed.Tag.Get("oneOf"))
 	} else if len(keys) > 0 {
 		open = open || hosts.fields[path].status != ""

@@ -12,10 +12,10 @@ func (c Config) AwaitsProvider() bool {
 
 // CheckStorable returns what keeps a spec out of the state store. kOps's scripts store first, edit, and
 // build later. So on a cloud, a refusal that can be waived stops only the build; and of a spec that
-// awaits its provider, only slips of the pen are kept out.
+// awaits its provider, only slips of the pen are kept out. Specs for AWS have always been stored on those terms.
 func (l Loaded) CheckStorable() error {
 	switch {
-	case l.Config.AwaitsProvider():
+	case l.Config.AwaitsProvider(), l.Config.OnAWS():
 		l.Settings = slices.DeleteFunc(slices.Clone(l.Settings), func(s Setting) bool { return !s.Unknown })
 		return l.checkWith((*validator).documents)
 	case l.Config.OnCloud():

@@ -107,10 +107,9 @@ var hostCredentialFields = []field{
 
 // keptLists names the lists among the fields that the types do not hold.
 var keptLists = map[string]string{
-	kindCluster: under("spec", `additionalNetworkCIDRs addons packages subnets.additionalRoutes
+	kindCluster: under("spec", `addons packages
 		etcdClusters.manager.env etcdClusters.manager.listenMetricsURLs
-		api.loadBalancer.additionalSecurityGroups api.loadBalancer.subnets iam.serviceAccountExternalPermissions
+		iam.serviceAccountExternalPermissions
 		serviceAccountIssuerDiscovery.additionalAudiences networking.amazonvpc.env`),
-	kindInstanceGroup: under("spec", `externalLoadBalancers packages
-		guestAccelerators mixedInstancesPolicy.instances suspendProcesses volumes volumeMounts`),
+	kindInstanceGroup: under("spec", "packages guestAccelerators volumeMounts"),
 }

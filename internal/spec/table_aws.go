@@ -1,17 +1,21 @@
 package spec
 
 const (
-	ipv4Only     = "this release supports IPv4 only"
-	noIRSA       = "this release gives pods no IAM roles of their own; publish the OIDC documents yourself, and set kubeAPIServer.serviceAccountIssuer"
-	balancerPath = "spec.api.loadBalancer"
-	ebsPath      = "spec.cloudConfig.awsEBSCSIDriver"
-	alwaysNLB    = "the API gets a network load balancer"
+	ipv4Only           = "this release supports IPv4 only"
+	noIRSA             = "this release gives pods no IAM roles of their own; publish the OIDC documents yourself, and set kubeAPIServer.serviceAccountIssuer"
+	balancerPath       = "spec.api.loadBalancer"
+	ebsPath            = "spec.cloudConfig.awsEBSCSIDriver"
+	etcdOnControlPlane = "on AWS etcd runs on the control plane; remove the group"
+	alwaysNLB          = "the API gets a network load balancer"
 )
 
 // awsClusterFields take the place of hostClusterFields. A field of the types that has no row is applied.
 var awsClusterFields = []field{
 	{paths: "spec.masterPublicName", status: Applied, reason: "in the API servers' certificates, and the name of the DNS record if there is one"},
 	{paths: under("spec", "iam.allowContainerRegistry DisableSubnetTags"), status: Applied},
+	{paths: "spec.etcdClusters.etcdMembers.name", status: Applied, reason: "names the member's volume; in etcd itself a member has the name of its group"},
+	{paths: "spec.networking.cni", choice: true, status: Applied, reason: "Slipway installs no pod network, and nodes are Ready once you have"},
+	{paths: "spec.networking.amazonvpc", choice: true, status: Refused, reason: "this release does not install it; choose builtin or calico, or cni and install it yourself"},
 	{paths: balancerPath + ".class", same: []string{"Network"}, status: Translated, reason: alwaysNLB},
 	{paths: "spec.api.dns", choice: true, status: Translated, reason: alwaysNLB + ", and its DNS record points there"},
 
@@ -22,7 +26,7 @@ var awsClusterFields = []field{
 	{paths: under(balancerPath, "sslCertificate sslPolicy"), status: Refused,
 		reason: "the load balancer passes TLS on to the API servers, since client certificates would not get past one that ends it"},
 	{paths: "spec.externalDns", status: Refused, reason: "Slipway writes the records of the API and the bastion only; install external-dns with its Helm chart"},
-	{paths: "spec.karpenter", same: off, status: Refused, reason: "this release has Auto Scaling groups only"},
+	{paths: "spec.karpenter", status: Refused, reason: "this release has Auto Scaling groups only"},
 	{paths: under("spec.cloudConfig", "spotinstProduct spotinstOrientation"), status: Refused, reason: "this release has Auto Scaling groups only"},
 	{paths: "spec.cloudConfig.nodeIPFamilies", status: Ignored, reason: ipv4Only},
 
@@ -33,12 +37,10 @@ var awsClusterFields = []field{
 	{status: Ignored, reason: "the cloud controller runs only its loop for Services, with upstream's settings", paths: under("spec.cloudControllerManager",
 		`master clusterName allowUntaggedCloud clusterCIDR allocateNodeCIDRs configureCloudRoutes controllers cidrAllocatorType leaderElection
 		useServiceAccountCredentials enableLeaderMigration cpuRequest nodeStatusUpdateFrequency concurrentNodeSyncs`)},
-	{paths: "spec.target.terraform.filesProviderExtraConfig", status: Ignored, reason: "Slipway uploads the machines' files itself, so kubernetes.tf has no provider for them"},
 	{paths: balancerPath + ".idleTimeoutSeconds spec.topology.bastion.idleTimeoutSeconds", status: Ignored, reason: "applies to Classic load balancers; a network load balancer closes a connection that is idle for 350 seconds"},
 	{paths: balancerPath + ".accessLog.interval", status: Ignored, reason: "applies to Classic load balancers only"},
 	{paths: balancerPath + ".useForInternalApi", status: Ignored, reason: "nodes reach the API servers through a balancer of their own"},
 	{paths: "spec.networking.calico.awsSrcDstCheck", status: Ignored, reason: "Calico encapsulates every packet between nodes, so the check can stay on"},
-	{paths: "spec.etcdClusters.etcdMembers.name", status: Ignored, reason: "an etcd member has the name of its instance group"},
 	{paths: "spec.subnets.region", status: Ignored, reason: "the region is that of the zones"},
 	{paths: "spec.ssh", status: Ignored, reason: "instances set themselves up, and Slipway never logs in to them"},
 	{status: Ignored, reason: otherClouds, paths: "spec.project" + under("spec.cloudConfig",

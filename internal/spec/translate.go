@@ -37,6 +37,8 @@ func (d *decoder) translateCluster(cluster *Cluster, written *source.Node, dir s
 		path := "spec.networking." + entry.Key
 		if row := d.schema.fields[path]; row.status == Translated && entry.Key != "canal" && s.Networking.Calico != nil {
 			d.revise(path, Ignored, "Calico is chosen too, and wins", false)
+		} else if row.status == Translated && entry.Key != "canal" && s.Networking.CNI != nil {
+			d.revise(path, Ignored, "cni is chosen too, and wins", false)
 		} else if row.status == Translated && len(entry.Value.Entries) > 0 {
 			d.revise(path, Ignored, row.reason+", and does not take this option", false)
 		}
@@ -45,6 +47,7 @@ func (d *decoder) translateCluster(cluster *Cluster, written *source.Node, dir s
 	case CloudOpenStack:
 		d.judgeOpenStack(*cluster)
 	case CloudAWS:
+		d.judgeAWS(*cluster, written)
 	default:
 		d.judgeAccess(written)
 	}
@@ -148,6 +151,7 @@ func (d *decoder) translateGroup(group *InstanceGroup, dir string) {
 	case d.cloud == CloudOpenStack:
 		d.judgeOpenStackGroup(*group)
 	case d.cloud == CloudAWS:
+		d.judgeAWSGroup(*group)
 	case group.Spec.Role == GroupBastion:
 		d.revise("spec.role", Refused, "this release creates bastions on AWS and OpenStack only; remove the group, and name an existing jump host in spec.ssh.bastion", true)
 	}

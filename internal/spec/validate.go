@@ -206,7 +206,7 @@ func (v *validator) ranges() {
 	}
 	for path, kubelet := range v.Config.kubelets() {
 		// Calico gives a node further blocks as it needs them.
-		if maxPods := kubelet.MaxPods; s.Networking.Calico == nil && maxPods > podAddresses(mask) {
+		if maxPods := kubelet.MaxPods; s.Networking.Builtin != nil && maxPods > podAddresses(mask) {
 			v.failf(path+".maxPods", "%d pods do not fit a node's /%d, which has room for 1 to %d; change either", maxPods, mask, podAddresses(mask))
 		}
 	}

@@ -119,7 +119,7 @@ func (v *validator) subnetRange(path string, subnet Subnet, earlier []Subnet) {
 	if _, written := v.Origins[path]; !written && v.Origins != nil {
 		path = "spec.networkCIDR"
 	}
-	if prefix.Bits() > 29 {
+	if prefix.Bits() > 29 && !v.Config.OnAWS() {
 		v.failf(path, "%s has no room for a machine beside the gateway and DHCP; use a /28 or wider", prefix)
 	}
 	for _, other := range earlier {
@@ -205,7 +205,9 @@ func (v *validator) cloudGroup(group InstanceGroup) {
 	v.optional(path+".image", g.Image, checkCloudName)
 	v.optional(path+".machineType", g.MachineType, checkCloudName)
 	v.optional(path+".rootVolumeType", g.RootVolumeType, checkCloudName)
-	v.check(path+".rootVolumeSize", checkVolumeSize(g.RootVolumeSize))
+	if !v.Config.OnAWS() {
+		v.check(path+".rootVolumeSize", checkVolumeSize(g.RootVolumeSize))
+	}
 	v.each(path+".zones", g.Zones, checkCloudName)
 	v.each(path+".additionalSecurityGroups", g.AdditionalSecurityGroups, checkCloudName)
 	var names []string
@@ -231,6 +233,9 @@ func (v *validator) cloudGroup(group InstanceGroup) {
 		if part.Content == "" {
 			v.check(at+".content", errors.New("is empty; fill it in, or remove the part"))
 		}
+	}
+	if v.Config.OnAWS() {
+		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(group.Metadata.Annotations)) {
 		at := GroupPath(group.Metadata.Name, "metadata.annotations."+source.Printable(key))

@@ -33,7 +33,7 @@ func (c Config) Warnings() []string {
 
 	s := c.Cluster.Spec
 	const kubeletDefaultMaxPods = 110
-	if mask := s.KubeControllerManager.NodeCIDRMaskSize; s.Networking.Calico == nil && s.Kubelet.MaxPods == 0 && mask > 0 && mask <= 28 && podAddresses(mask) < kubeletDefaultMaxPods {
+	if mask := s.KubeControllerManager.NodeCIDRMaskSize; s.Networking.Builtin != nil && s.Kubelet.MaxPods == 0 && mask > 0 && mask <= 28 && podAddresses(mask) < kubeletDefaultMaxPods {
 		warn("each node has addresses for %d pods but accepts %d; lower the kubelet's maximum", podAddresses(mask), kubeletDefaultMaxPods)
 	}
 	const kubeletPort = 10250
@@ -41,7 +41,7 @@ func (c Config) Warnings() []string {
 		warn("the node port range starts at %d: a Service could take over a port that SSH, etcd or Kubernetes itself uses", first)
 	}
 	for _, group := range c.Groups {
-		if g := group.Spec; *g.MaxSize > *g.MinSize {
+		if g := group.Spec; *g.MaxSize > *g.MinSize && !c.OnAWS() {
 			warn("instance group %s gets %s: nothing scales it up to its maxSize", group.Metadata.Name, count(*g.MinSize, "machine"))
 		}
 	}

@@ -9,10 +9,14 @@ import (
 // warnOfCloud is the part of Warnings for a valid, defaulted cluster on a cloud.
 func (c Config) warnOfCloud(warn func(format string, args ...any)) {
 	s := c.Cluster.Spec
-	if !c.OnAWS() {
+	if c.OnAWS() {
+		c.warnOfAWS(warn)
+	} else {
 		c.warnOfReach(warn)
+		c.warnOfOpenStack(warn)
 	}
-	if len(s.KubernetesAPIAccess) == 0 {
+	balancer := s.APIBalancer()
+	if byGroup := c.OnAWS() && (len(balancer.AdditionalSecurityGroups) > 0 || balancer.SecurityGroupOverride != ""); len(s.KubernetesAPIAccess) == 0 && !byGroup {
 		warn("kubernetesApiAccess is empty, which admits nobody from outside the cluster; for kubectl, add the range that you work from")
 	}
 	if members := s.MainEtcd().Members; len(members) > 0 {
@@ -22,6 +26,9 @@ func (c Config) warnOfCloud(warn func(format string, args ...any)) {
 			}
 		}
 	}
+}
+
+func (c Config) warnOfOpenStack(warn func(format string, args ...any)) {
 	for _, key := range slices.Sorted(maps.Keys(c.Cluster.Metadata.Annotations)) {
 		if strings.HasPrefix(key, openStackPrefix) {
 			warn("the annotation %q has no effect on a Cluster; move it to the instance groups", key)

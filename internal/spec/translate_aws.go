@@ -1,0 +1,109 @@
+package spec
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/slipway/slipway/internal/spec/source"
+)
+
+// judgeAWS keeps the settings that others leave without effect from counting as applied.
+func (d *decoder) judgeAWS(cluster Cluster, written *source.Node) {
+	s := cluster.Spec
+	d.judgeRecords(cluster)
+	d.judgeCrossSubnet(s, "a VPC")
+	// Like "rbac: {}", these make a choice by being there.
+	for key, reason := range map[string]string{
+		"iam":                    "stands for legacy: false; roles get only the rights that the cluster needs",
+		"cloudControllerManager": "asks for upstream's cloud controller, which Slipway always installs",
+	} {
+		if value := written.Get(key); value.Kind == source.Map && len(value.Entries) == 0 {
+			d.revise("spec."+key, Translated, reason, false)
+		}
+	}
+	if enabled, _ := parseBool(written.Get("karpenter").Get("enabled").Text); !enabled {
+		d.ignore("Karpenter is not enabled", "spec.karpenter")
+	}
+	if s.Networking.CNI != nil && (s.Networking.Builtin != nil || s.Networking.Calico != nil) {
+		d.ignore("another network is chosen too, and wins", "spec.networking.cni")
+	}
+	if !unlessOff(s.CloudConfig.AWSEBSCSIDriver.Enabled) {
+		d.ignore("the driver is not enabled", ebsPath+".volumeAttachLimit "+ebsPath+".hostNetwork spec.cloudConfig.manageStorageClasses")
+	}
+	if s.SSHKeyName == "" {
+		d.ignore("is empty, so instances get the cluster's SSH public key, if it has one", "spec.sshKeyName")
+	}
+	if s.NetworkID != "" {
+		d.ignore("an existing VPC keeps the ranges that it has", "spec.additionalNetworkCIDRs")
+	}
+	if len(s.Subnets) > maxSubnets {
+		return
+	}
+	for i, subnet := range s.Subnets {
+		if subnet.Type == "DualStack" {
+			d.revise(subnetPath(i)+".type", Refused, ipv4Only+"; use Private", true)
+		}
+		if subnet.ID != "" && subnet.Egress != "" && s.LeavesRoutesOf(subnet.Zone) {
+			d.revise(subnetPath(i)+".egress", Ignored, "an existing subnet keeps the routes that it has", false)
+		}
+	}
+	for i, etcd := range s.EtcdClusters[:min(len(s.EtcdClusters), 10)] {
+		for j, member := range etcd.Members[:min(len(etcd.Members), maxSubnets)] {
+			d.judgeDisk(fmt.Sprintf("spec.etcdClusters[%d].etcdMembers[%d]", i, j), etcdVolumeKeys, member.volume().disk(0))
+		}
+	}
+}
+
+func (d *decoder) judgeDisk(path string, keys volumeKeys, disk Disk) {
+	if disk.IOPS == 0 {
+		d.ignore("only gp3, io1 and io2 volumes take this", path+keys.iops)
+	}
+	if disk.Throughput == 0 {
+		d.ignore("only gp3 volumes take this", path+keys.throughput)
+	}
+}
+
+// judgeAWSGroup is judgeAWS for a group.
+func (d *decoder) judgeAWSGroup(group InstanceGroup) {
+	g := group.Spec
+	d.judgeDisk("spec", rootVolumeKeys, group.RootDisk())
+	for i, disk := range group.Disks()[:min(len(g.Volumes), maxSubnets)] {
+		d.judgeDisk(fmt.Sprintf("spec.volumes[%d]", i), extraVolumeKeys, disk)
+	}
+	if g.Role != GroupNode {
+		d.ignore("only groups of workers are scaled", "spec.autoscale")
+	}
+	if g.Role == GroupEtcd {
+		d.revise("spec.role", Refused, etcdOnControlPlane, true)
+	}
+	d.judgeBastion(group)
+}
+
+// relateOnAWS judges the settings whose effect depends on another document. c has its defaults.
+func (m *manifests) relateOnAWS(c Config) {
+	idle := map[place]string{}
+	ignore := func(reason, origin, path string) {
+		if at, ok := m.Origins[origin]; ok {
+			idle[place{Position: source.Position{File: at.File, Line: at.Line}, path: path}] = reason
+		}
+	}
+	for _, group := range c.Groups {
+		if wanted := group.Spec.AssociatePublicIP; wanted != nil && *wanted && !c.HasPublicIP(group) {
+			ignore("instances in a Private subnet get no public address, as in kOps", GroupPath(group.Metadata.Name, "spec.associatePublicIp"), "spec.associatePublicIp")
+		}
+	}
+	for i := range c.SSHCredentials {
+		if c.Cluster.Spec.SSHKeyName != "" {
+			ignore("sshKeyName is set too, and wins", credentialPath(i, "spec.publicKey"), "spec.publicKey")
+		}
+	}
+	for i := range m.Settings {
+		s := &m.Settings[i]
+		if reason, ok := idle[place{Position: source.Position{File: s.File, Line: s.Line}, path: s.Path}]; ok && s.Line > 0 {
+			s.Status, s.Reason = Ignored, reason
+		}
+		if s.Status == Applied && strings.HasPrefix(s.Path, "spec.topology.bastion.") && len(c.Groups) > 0 && !c.HasBastion() {
+			s.Status, s.Reason = Ignored, "no instance group has the role Bastion"
+		}
+	}
+}
