@@ -96,7 +96,7 @@ func nodeSettings(s spec.ClusterSpec, controlPlane bool) spec.ClusterSpec {
 	if calico := s.Networking.Calico; calico != nil {
 		kept.Networking.Calico = &spec.Calico{EncapsulationMode: "none", WireguardEnabled: calico.WireguardEnabled}
 		kept.Networking.Calico.VXLANMode, kept.Networking.Calico.IPIPMode = calico.Encapsulation()
-	} else {
+	} else if kept.Networking.CNI = s.Networking.CNI; kept.Networking.CNI == nil {
 		kept.Networking.Builtin = &spec.BuiltinNetworking{}
 	}
 	if controlPlane {

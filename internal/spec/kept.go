@@ -146,15 +146,13 @@ func marshalKeeping(typed any, kept Values) ([]byte, error) {
 }
 
 // unmarshalKeeping matches keys in their exact case: a waived maxpods must not become maxPods.
-func unmarshalKeeping(data []byte, typed any, kept *Values) error {
+// With no cloud given, the document is read for the one that it names.
+func unmarshalKeeping(data []byte, cloud string, typed any, kept *Values) error {
 	var written Values
 	if err := json.Unmarshal(data, &written); err != nil {
 		return err
 	}
-	// A group does not name its cloud, and AWS's fields do no harm in the groups of others.
-	cloud := CloudAWS
-	if _, ok := typed.(*typedCluster); ok {
-		s, _ := written["spec"].(map[string]any)
+	if s, _ := written["spec"].(map[string]any); cloud == "" {
 		cloud, _ = s["cloudProvider"].(string)
 	}
 	data, err := json.Marshal(conform(map[string]any(written), reflect.TypeOf(typed), cloud))
@@ -226,17 +224,37 @@ func conformEntries(written map[string]any, to reflect.Type, cloud string) any {
 
 // These lack the methods below.
 type (
+	typedConfig     Config
 	typedCluster    Cluster
 	typedGroup      InstanceGroup
 	typedCredential SSHCredential
 )
+
+// UnmarshalJSON reads the groups for the cluster's cloud, which they do not name.
+func (c *Config) UnmarshalJSON(data []byte) error {
+	whole := struct {
+		*typedConfig
+		Groups []json.RawMessage `json:"groups"`
+	}{typedConfig: (*typedConfig)(c)}
+	if err := json.Unmarshal(data, &whole); err != nil || whole.Groups == nil {
+		return err
+	}
+	c.Groups = make([]InstanceGroup, len(whole.Groups))
+	for i, text := range whole.Groups {
+		group := &c.Groups[i]
+		if err := unmarshalKeeping(text, c.Cluster.Spec.CloudProvider, (*typedGroup)(group), &group.Kept); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // MarshalJSON writes the whole document, with its keys sorted as kOps sorts them.
 func (c Cluster) MarshalJSON() ([]byte, error) { return marshalKeeping(typedCluster(c), c.Kept) }
 
 // UnmarshalJSON puts what has no field into Kept.
 func (c *Cluster) UnmarshalJSON(data []byte) error {
-	return unmarshalKeeping(data, (*typedCluster)(c), &c.Kept)
+	return unmarshalKeeping(data, "", (*typedCluster)(c), &c.Kept)
 }
 
 // MarshalJSON is as for Cluster.
@@ -244,7 +262,7 @@ func (g InstanceGroup) MarshalJSON() ([]byte, error) { return marshalKeeping(typ
 
 // UnmarshalJSON is as for Cluster.
 func (g *InstanceGroup) UnmarshalJSON(data []byte) error {
-	return unmarshalKeeping(data, (*typedGroup)(g), &g.Kept)
+	return unmarshalKeeping(data, "", (*typedGroup)(g), &g.Kept)
 }
 
 // MarshalJSON is as for Cluster.
@@ -254,5 +272,5 @@ func (s SSHCredential) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON is as for Cluster.
 func (s *SSHCredential) UnmarshalJSON(data []byte) error {
-	return unmarshalKeeping(data, (*typedCredential)(s), &s.Kept)
+	return unmarshalKeeping(data, "", (*typedCredential)(s), &s.Kept)
 }

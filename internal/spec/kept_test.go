@@ -15,7 +15,7 @@ const oldManifest = `apiVersion: kops.k8s.io/v1alpha2
 kind: Cluster
 metadata: {name: demo, creationTimestamp: null}
 spec:
-  cloudProvider: aws
+  cloudProvider: gce
   api: {dns: {}}
   iam: {}
   kubelet: {anonymousAuth: false, maxPods: 50, maxpods: 1, extraConfig: {a: {b: 1.50}}}
@@ -116,7 +116,12 @@ func TestKopsSamples(t *testing.T) {
 	for _, path := range paths {
 		l, err := LoadManifests([]string{path}, nil)
 		equal(t, err, nil)
-		if l.Config.OnCloud() {
+		if l.Config.OnAWS() {
+			// Each either can be built, or its report says why not.
+			if l.Refusals() == nil {
+				equal(t, l.Validate(), nil)
+			}
+		} else if l.Config.OnCloud() {
 			waived := l.Config
 			waived.Cluster.Spec.Waive = []string{"authorization.alwaysAllow", "networking.cni"}
 			equal(t, l.Within(waived).Check(), nil)

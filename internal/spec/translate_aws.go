@@ -11,6 +11,9 @@ import (
 func (d *decoder) judgeAWS(cluster Cluster, written *source.Node) {
 	s := cluster.Spec
 	d.judgeRecords(cluster)
+	if record := (Config{Cluster: cluster}).APIRecord(); record != "" && s.HostedZoneID() == "" && !inZone(record, s.DNSZone) {
+		d.revise("spec.dnsZone", Refused, fmt.Sprintf("Route 53 takes no record %s in this zone; name the zone that holds it, or change masterPublicName", source.Printable(record)), true)
+	}
 	d.judgeCrossSubnet(s, "a VPC")
 	// Like "rbac: {}", these make a choice by being there.
 	for key, reason := range map[string]string{

@@ -84,7 +84,11 @@ func (v *validator) subnets() {
 		v.check("spec.networkCIDR", err)
 	}
 	if len(s.Subnets) == 0 || len(s.Subnets) > maxSubnets {
-		v.failf("spec.subnets", "a cluster has 1 to %d subnets, such as {name: nova, zone: nova, type: Private, cidr: 10.0.0.0/24}", maxSubnets)
+		zone := "nova"
+		if v.Config.OnAWS() {
+			zone = "eu-west-1a"
+		}
+		v.failf("spec.subnets", "a cluster has 1 to %d subnets, such as {name: %s, zone: %[2]s, type: Private, cidr: 10.0.0.0/24}", maxSubnets, zone)
 		return
 	}
 	for i, subnet := range s.Subnets {
@@ -160,7 +164,7 @@ func (v *validator) records() {
 		case name == "":
 		case !isHostName(name) || isAddress(name):
 			v.failf(path, "%q cannot be the name of a DNS record; use one such as api.example.com, or set topology.dns.type to None", name)
-		case zone != "" && !uuidForm.MatchString(zone) && !strings.HasSuffix("."+strings.ToLower(name), "."+zone):
+		case !uuidForm.MatchString(zone) && !inZone(name, zone):
 			v.failf("spec.dnsZone", "the record %s is not in the zone %s; name the zone that holds it, or change %s", name, zone, path)
 		}
 	}
@@ -169,6 +173,11 @@ func (v *validator) records() {
 	if c.APIRecord() != "" && strings.EqualFold(c.APIRecord(), c.BastionRecord()) {
 		v.failf("spec.topology.bastion.bastionPublicName", "%s is the API's name; give the bastion another", c.APIRecord())
 	}
+}
+
+// inZone holds for any record if no zone is named.
+func inZone(record, zone string) bool {
+	return zone == "" || strings.HasSuffix(strings.ToLower("."+record), strings.ToLower("."+strings.TrimSuffix(zone, ".")))
 }
 
 func (c Config) etcdGroups() (names []string) {

@@ -95,7 +95,7 @@ func TestEveryTextIsGuarded(t *testing.T) {
 func TestValidate(t *testing.T) {
 	type edit func(s *ClusterSpec, masters *InstanceGroupSpec, worker *Host)
 	for want, change := range map[string]edit{
-		`spec.cloudProvider: "aws" is not supported`: func(s *ClusterSpec, _ *InstanceGroupSpec, _ *Host) { s.CloudProvider = "aws" },
+		`spec.cloudProvider: "gce" is not supported`: func(s *ClusterSpec, _ *InstanceGroupSpec, _ *Host) { s.CloudProvider = "gce" },
 		"local makes its own machines":               func(s *ClusterSpec, _ *InstanceGroupSpec, _ *Host) { s.CloudProvider = CloudLocal },
 		"version 1.37.0 is not supported":            func(s *ClusterSpec, _ *InstanceGroupSpec, _ *Host) { s.KubernetesVersion = "v1.37.0" },
 		"version 2.33.0 is not supported":            func(s *ClusterSpec, _ *InstanceGroupSpec, _ *Host) { s.KubernetesVersion = "2.33.0" },
