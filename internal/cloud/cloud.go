@@ -125,6 +125,9 @@ type Remains struct {
 	Kept    []Kept
 }
 
+// KeptByTerraform is the Reason for keeping what Terraform owns.
+const KeptByTerraform = "Terraform owns it; `terraform destroy` deletes it"
+
 // Kept is something of a cluster's that its deletion leaves.
 type Kept struct {
 	Kind   string `json:"kind"`

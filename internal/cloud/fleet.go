@@ -35,8 +35,8 @@ type Fleet interface {
 	// Terminate ends an instance, which its group replaces. It can be repeated, and does not wait.
 	Terminate(context.Context, FleetRequest, Instance) error
 	// Remains and Destroy are as in Provider. They leave what Terraform owns, and list it as kept.
-	Remains(context.Context, FleetRequest) (*Remains, error)
 	// While Terraform's groups exist, they fail with ErrTerraformOwns.
+	Remains(context.Context, FleetRequest) (*Remains, error)
 	Destroy(context.Context, FleetRequest, plan.Reporter) (*Remains, error)
 	// ClusterIDs returns, sorted, the IDs of the region's clusters that have a name.
 	ClusterIDs(ctx context.Context, name string) ([]string, error)
@@ -56,6 +56,10 @@ type FleetRequest struct {
 	// Drained names the groups whose nodes are drained. A group that the spec has dropped
 	// is deleted with its instances only if it is among them, or is one of bastions.
 	Drained []string
+	// StateStore is the address of the state, which Export writes into its header.
+	StateStore string
+	// DeleteVolumes makes Destroy delete the workloads' volumes and snapshots, which it otherwise keeps.
+	DeleteVolumes bool
 }
 
 // Inspection is what a cloud says about a spec.

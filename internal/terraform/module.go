@@ -37,6 +37,8 @@ type Provider struct {
 type Type struct {
 	// Name is Terraform's, such as aws_subnet.
 	Name string
+	// Data says that it is a data source: something that Terraform only reads.
+	Data bool
 	// Alias names a configuration of the provider, if not the default one.
 	Alias string
 	// Files are the string fields that are kept in data/.
@@ -49,6 +51,9 @@ type Type struct {
 	// Adapt, if set, edits a copy of a resource's Fields and Inputs before they are written.
 	Adapt func(arguments plan.Fields)
 }
+
+// PrefixLength is an output: the length of the prefix that a Ref gives in CIDR notation, or null if it gives none.
+type PrefixLength plan.Ref
 
 // Encoding is the form in which an argument takes a file. The field always holds the plain content.
 type Encoding string

@@ -15,11 +15,12 @@ import (
 )
 
 // declarations has the file that declares each of output.NAME, local.NAME,
-// provider.NAME.ALIAS, resource.TYPE.NAME and required_providers.
+// provider.NAME.ALIAS, required_providers, and the addresses of resources and data sources.
 type declarations map[string]string
 
 var (
 	topLevel = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
+		{Type: "data", LabelNames: []string{"type", "name"}},
 		{Type: "locals"},
 		{Type: "output", LabelNames: []string{"name"}},
 		{Type: "provider", LabelNames: []string{"name"}},
@@ -99,6 +100,8 @@ func (m Module) note(found declarations, path string, block *hcl.Block) error {
 			return fmt.Errorf("%s:%d: this provider has the region %s, but the cluster needs it in %s; give it an alias of its own, or use another --out",
 				path, block.DefRange.Start.Line, region, wanted)
 		}
+	case "resource":
+		found[strings.Join(block.Labels, ".")] = path
 	default:
 		found[block.Type+"."+strings.Join(block.Labels, ".")] = path
 	}

@@ -47,10 +47,13 @@ func (r *renderer) address() error {
 			return fmt.Errorf("internal error, please report it: %s has no Terraform type", resource.Key)
 		}
 		address := kind.Name + "." + sanitize(resource.Name)
+		if kind.Data {
+			address = "data." + address
+		}
 		if other, twice := owners[address]; twice {
 			return fmt.Errorf("%s and %s would both be %s in Terraform; rename one of them in the manifest", other, resource.Key, address)
 		}
-		if file, twice := r.taken["resource."+address]; twice {
+		if file, twice := r.taken[address]; twice {
 			return fmt.Errorf("%s declares %s, which is the address of %s; rename it there, or use another --out", file, address, resource.Key)
 		}
 		owners[address], r.addresses[resource.Key] = resource.Key, address
@@ -166,7 +169,11 @@ func (r *renderer) resource(resource plan.Resource) error {
 		ignored = append(ignored, expression(name))
 	}
 	arguments["lifecycle.0.ignore_changes"] = ignored
-	return r.arguments(r.block("resource", kind.Name, sanitize(resource.Name)), arguments)
+	block := "resource"
+	if kind.Data {
+		block = "data"
+	}
+	return r.arguments(r.block(block, kind.Name, sanitize(resource.Name)), arguments)
 }
 
 func (r *renderer) moveToFiles(kind Type, resource string, arguments plan.Fields) error {

@@ -49,7 +49,7 @@ func sample() Module {
 				"template.0.version": plan.Ref{Key: template, Attr: "latest_version"}, "tags": map[string]string{"b": "", "a": "1"},
 			}},
 		},
-		Outputs: plan.Fields{"network_id": plan.Ref{Key: network}, "subnet_a.b_id": "subnet-1", "group_ids": []any{}},
+		Outputs: plan.Fields{"network_id": plan.Ref{Key: network}, "subnet_a.b_id": "subnet-1", "group_ids": []any{}, "length": PrefixLength{Key: network, Attr: "cidr"}},
 	}
 }
 

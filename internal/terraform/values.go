@@ -106,6 +106,12 @@ func (r *renderer) tokens(value any) (hclwrite.Tokens, error) {
 			value.Attr = "id"
 		}
 		return r.tokens(expression(address + "." + value.Attr))
+	case PrefixLength:
+		prefix, err := r.tokens(plan.Ref(value))
+		if err != nil {
+			return nil, err
+		}
+		return r.tokens(expression(fmt.Sprintf(`try(tonumber(split("/", %s)[1]), null)`, prefix.Bytes())))
 	case map[string]string:
 		var entries []hclwrite.ObjectAttrTokens
 		for _, key := range slices.Sorted(maps.Keys(value)) {
