@@ -273,6 +273,18 @@ func TestRetryWaitsAsLongAsTheCloudAsks(t *testing.T) {
 	})
 }
 
+func TestRetryKeepsToTheLimitOfItsError(t *testing.T) {
+	for _, limit := range []time.Duration{3 * time.Second, 10 * time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			err := plan.Retry(t.Context(), nil, "a call", func(context.Context) error { return plan.TransientFor(errors.New("in use"), limit) })
+			if took := time.Since(start); took > limit || took < limit/3 || err == nil || plan.IsTransient(err) {
+				t.Errorf("with a limit of %s it took %s: %v", limit, took, err)
+			}
+		})
+	}
+}
+
 func TestRetryStopsWhenCancelled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())

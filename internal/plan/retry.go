@@ -25,21 +25,24 @@ type Throttled interface {
 // Retry repeats a call that is safe to repeat, while its error is Transient. What
 // completes the sentence "waiting for ...". The reporter may be nil.
 func Retry(ctx context.Context, reporter Reporter, what string, call func(context.Context) error) error {
-	var deadline time.Time
+	var firstFailure time.Time
+	var longest time.Duration
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := call(ctx)
 		if !IsTransient(err) {
 			return err
 		}
-		if deadline.IsZero() {
-			deadline = time.Now().Add(patience)
+		if firstFailure.IsZero() {
+			firstFailure = time.Now()
 		}
+		transient, _ := errors.AsType[transientError](err)
+		longest = max(longest, transient.patience)
 		// Calls that failed together should not return together.
 		sleep := pause/2 + rand.N(pause/2)
 		if throttled, ok := errors.AsType[Throttled](err); ok {
 			sleep = max(sleep, throttled.RetryAfter())
 		}
-		if time.Now().Add(sleep).After(deadline) {
+		if time.Since(firstFailure)+sleep > longest {
 			return exhaustedError{err}
 		}
 		orSilent(reporter).Waiting(what, err)
@@ -55,16 +58,22 @@ type exhaustedError struct{ last error }
 func (e exhaustedError) Error() string { return e.last.Error() + " (the last of several tries)" }
 func (e exhaustedError) Unwrap() error { return e.last }
 
-type transientError struct{ error }
+type transientError struct {
+	error
+	patience time.Duration
+}
 
 func (e transientError) Unwrap() error { return e.error }
 
 // Transient marks an error that may pass, or a call whose outcome is unknown.
-func Transient(err error) error {
+func Transient(err error) error { return TransientFor(err, patience) }
+
+// TransientFor is Transient with another limit than the usual. Retry keeps to the longest that it has met.
+func TransientFor(err error, limit time.Duration) error {
 	if err == nil {
 		return nil
 	}
-	return transientError{err}
+	return transientError{err, limit}
 }
 
 // IsTransient reports whether the error is marked Transient, and Retry has not given up on it.
