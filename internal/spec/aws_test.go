@@ -2,6 +2,9 @@ package spec
 
 import (
 	"encoding/json"
+	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -127,12 +130,77 @@ func TestAWSVerdictsFollowValues(t *testing.T) {
 		{"#group", "associatePublicIp: true\n  subnets: [b]", "spec.associatePublicIp", Applied},
 		{"#master", "autoscale: true", "spec.autoscale", Ignored},
 		{"#group", "rootVolumeType: gp2\n  rootVolumeIops: 4000", "spec.rootVolumeIops", Ignored},
+		{"#group", "cpuCredits: standard", "spec.cpuCredits", Applied},
+		{"#group", "cpuCredits: standard\n  machineType: trn1.2xlarge", "spec.cpuCredits", Ignored},
+		{"#cluster", "networkID: vpc-1", "spec.networkCIDR", Applied},
+		{"#cluster", "api: {loadBalancer: {securityGroupOverride: sg-1}}", "spec.kubernetesApiAccess", Ignored},
+		{"#cluster", "additionalPolicies: {bastion: '[]'}", "spec.additionalPolicies.bastion", Ignored},
 	} {
 		loaded := onAWS(t, c.from, c.to)
 		equal(t, loaded.Check(), nil)
 		if got := loaded.Settings[slices.IndexFunc(loaded.Settings, func(s Setting) bool { return s.Path == c.path })]; got.Status != c.want {
 			t.Errorf("%s is %s, want %s", c.to, got.Status, c.want)
 		}
+	}
+}
+
+func TestSettingsThatExistingThingsLeaveWithoutEffect(t *testing.T) {
+	const settings = `networkID: vpc-1
+  sshAccess: [192.0.2.1]
+  nodePortAccess: [192.0.2.1]
+  iam: {allowContainerRegistry: true}
+  externalPolicies: {node: ["arn:aws:iam::aws:policy/a"], master: ["arn:aws:iam::aws:policy/a"]}`
+	const existing = "securityGroupOverride: sg-1\n  iam: {profile: 'arn:aws:iam::123456789012:instance-profile/a'}"
+	for want, pairs := range map[string][]string{
+		"": nil,
+		"spec.nodePortAccess spec.externalPolicies.node": {"#group", existing},
+		"spec.sshAccess spec.nodePortAccess spec.iam.allowContainerRegistry spec.externalPolicies.node spec.externalPolicies.master": {"#group", existing, "#master", existing},
+		"spec.networkCIDR spec.subnets[0].egress spec.subnets[1].cidr": {
+			"name: a,", "name: a, id: subnet-a, egress: nat-1,", "name: b,", "name: b, id: subnet-b, cidr: 172.20.1.0/24,", "name: u,", "name: u, id: subnet-u,",
+		},
+	} {
+		loaded := onAWS(t, append(pairs, "#cluster", settings)...)
+		equal(t, loaded.Check(), nil)
+		var ignored []string
+		for _, s := range loaded.Settings {
+			if s.Status == Ignored {
+				ignored = append(ignored, s.Path)
+			}
+		}
+		equal(t, strings.Join(ignored, " "), want)
+	}
+}
+
+// The shares are those that docs/kops.md gives.
+func TestShareOfKopsSettingsThatTakeEffectOnAWS(t *testing.T) {
+	paths, _ := filepath.Glob("../../../shared/data/kops/manifests/*.yaml")
+	if len(paths) == 0 {
+		t.Skip("the kOps samples are absent")
+	}
+	var manifests, buildable, settings int
+	statuses, reasons := map[Status]int{}, map[string]int{}
+	for _, path := range paths {
+		loaded, err := LoadManifests([]string{path}, nil)
+		if equal(t, err, nil); !loaded.Config.OnAWS() {
+			continue
+		}
+		if manifests++; loaded.Check() == nil {
+			buildable++
+		}
+		for _, s := range loaded.Settings {
+			settings++
+			if statuses[s.Status]++; s.Status == Ignored || s.Status == Refused {
+				reasons[fmt.Sprint(s.Status, ": ", s.Reason)]++
+			}
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(reasons)) {
+		t.Logf("%4d %s", reasons[reason], reason)
+	}
+	effective := statuses[Applied] + statuses[Translated]
+	t.Logf("%d manifests, %d of them with no refusal; %d settings: %v; %.1f%% take effect", manifests, buildable, settings, statuses, 100*float64(effective)/float64(settings))
+	if manifests != 43 || buildable < 18 || effective < 2326 || statuses[Refused] > 131 {
+		t.Error("fewer of kOps's settings are honoured than the docs say")
 	}
 }
 

@@ -6,6 +6,7 @@ const (
 	balancerPath       = "spec.api.loadBalancer"
 	ebsPath            = "spec.cloudConfig.awsEBSCSIDriver"
 	etcdOnControlPlane = "on AWS etcd runs on the control plane; remove the group"
+	overrideStays      = "unlike kOps, Slipway adds no rule to this security group"
 	alwaysNLB          = "the API gets a network load balancer"
 )
 
@@ -14,6 +15,7 @@ var awsClusterFields = []field{
 	{paths: "spec.masterPublicName", status: Applied, reason: "in the API servers' certificates, and the name of the DNS record if there is one"},
 	{paths: under("spec", "iam.allowContainerRegistry DisableSubnetTags"), status: Applied},
 	{paths: "spec.etcdClusters.etcdMembers.name", status: Applied, reason: "names the member's volume; in etcd itself a member has the name of its group"},
+	{paths: balancerPath + ".securityGroupOverride", status: Applied, reason: overrideStays},
 	{paths: "spec.networking.cni", choice: true, status: Applied, reason: "Slipway installs no pod network, and nodes are Ready once you have"},
 	{paths: "spec.networking.amazonvpc", choice: true, status: Refused, reason: "this release does not install it; choose builtin or calico, or cni and install it yourself"},
 	{paths: balancerPath + ".class", same: []string{"Network"}, status: Translated, reason: alwaysNLB},
@@ -49,6 +51,7 @@ var awsClusterFields = []field{
 
 // awsGroupFields take the place of hostGroupFields.
 var awsGroupFields = []field{
+	{paths: "spec.securityGroupOverride", status: Applied, reason: overrideStays},
 	{paths: "spec.autoscale", status: Translated, reason: "tags a group of workers so that a cluster-autoscaler finds it"},
 	{paths: "spec.hosts", status: Refused, reason: "Auto Scaling makes the machines; give minSize instead"},
 	{paths: "spec.manager", same: []string{"CloudGroup"}, status: Refused, reason: "this release has Auto Scaling groups only"},

@@ -2,7 +2,8 @@ package spec
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
+	"slices"
 
 	"github.com/slipway/slipway/internal/spec/source"
 )
@@ -38,6 +39,12 @@ func (d *decoder) judgeAWS(cluster Cluster, written *source.Node) {
 	}
 	if s.NetworkID != "" {
 		d.ignore("an existing VPC keeps the ranges that it has", "spec.additionalNetworkCIDRs")
+		if !slices.ContainsFunc(s.Subnets, func(subnet Subnet) bool { return subnet.ID+subnet.CIDR == "" }) {
+			d.ignore("an existing VPC keeps the ranges that it has, and this is only checked against them", "spec.networkCIDR")
+		}
+	}
+	if s.APIBalancer().SecurityGroupOverride != "" {
+		d.ignore("Slipway adds no rule to the load balancer's securityGroupOverride; add these there", "spec.kubernetesApiAccess")
 	}
 	if len(s.Subnets) > maxSubnets {
 		return
@@ -46,8 +53,12 @@ func (d *decoder) judgeAWS(cluster Cluster, written *source.Node) {
 		if subnet.Type == "DualStack" {
 			d.revise(subnetPath(i)+".type", Refused, ipv4Only+"; use Private", true)
 		}
-		if subnet.ID != "" && subnet.Egress != "" && s.LeavesRoutesOf(subnet.Zone) {
-			d.revise(subnetPath(i)+".egress", Ignored, "an existing subnet keeps the routes that it has", false)
+		if subnet.ID == "" {
+			continue
+		}
+		d.ignore("an existing subnet keeps the range that it has, and this is only checked against it", subnetPath(i)+".cidr")
+		if subnet.Type != SubnetPrivate && subnet.Type != "" || s.LeavesRoutesOf(subnet.Zone) {
+			d.ignore("an existing subnet keeps the routes that it has", subnetPath(i)+".egress "+subnetPath(i)+".publicIP")
 		}
 	}
 	for i, etcd := range s.EtcdClusters[:min(len(s.EtcdClusters), 10)] {
@@ -66,6 +77,8 @@ func (d *decoder) judgeDisk(path string, keys volumeKeys, disk Disk) {
 	}
 }
 
+var burstableForm = regexp.MustCompile(`^t\d`)
+
 // judgeAWSGroup is judgeAWS for a group.
 func (d *decoder) judgeAWSGroup(group InstanceGroup) {
 	g := group.Spec
@@ -75,6 +88,13 @@ func (d *decoder) judgeAWSGroup(group InstanceGroup) {
 	}
 	if g.Role != GroupNode {
 		d.ignore("only groups of workers are scaled", "spec.autoscale")
+	}
+	types := []string{group.InstanceType()}
+	if mixed := g.MixedInstancesPolicy; mixed != nil && len(mixed.Instances) > 0 {
+		types = mixed.Instances
+	}
+	if slices.ContainsFunc(types, func(name string) bool { return !burstableForm.MatchString(name) }) {
+		d.ignore("only burstable instance types, such as t3, have CPU credits", "spec.cpuCredits")
 	}
 	if g.Role == GroupEtcd {
 		d.revise("spec.role", Refused, etcdOnControlPlane, true)
@@ -100,13 +120,54 @@ func (m *manifests) relateOnAWS(c Config) {
 			ignore("sshKeyName is set too, and wins", credentialPath(i, "spec.publicKey"), "spec.publicKey")
 		}
 	}
+	unused := c.unusedByGroups()
 	for i := range m.Settings {
 		s := &m.Settings[i]
 		if reason, ok := idle[place{Position: source.Position{File: s.File, Line: s.Line}, path: s.Path}]; ok && s.Line > 0 {
 			s.Status, s.Reason = Ignored, reason
 		}
-		if s.Status == Applied && strings.HasPrefix(s.Path, "spec.topology.bastion.") && len(c.Groups) > 0 && !c.HasBastion() {
-			s.Status, s.Reason = Ignored, "no instance group has the role Bastion"
+		for path, reason := range unused {
+			if s.Status == Applied && covers(path, s.Path) {
+				s.Status, s.Reason = Ignored, reason
+			}
 		}
 	}
+}
+
+// unusedByGroups returns the cluster's settings that reach no instance, each with the reason.
+func (c Config) unusedByGroups() map[string]string {
+	unused := map[string]string{}
+	if len(c.Groups) == 0 {
+		return unused // They are in another file.
+	}
+	if !c.HasBastion() {
+		unused["spec.topology.bastion"] = "no instance group has the role Bastion"
+	}
+	ownRole, ownRules := map[GroupRole]bool{}, map[GroupRole]bool{}
+	roles := map[GroupRole]bool{}
+	for _, group := range c.Groups {
+		g := group.Spec
+		roles[g.Role] = true
+		ownRole[g.Role] = ownRole[g.Role] || g.IAM.Profile == ""
+		ownRules[g.Role] = ownRules[g.Role] || g.SecurityGroupOverride == ""
+	}
+	const noRole = "no group that this is for has a role that Slipway makes, and an existing iam.profile stays as it is"
+	for key, role := range policyRoles {
+		if !ownRole[role] {
+			unused["spec.additionalPolicies."+key], unused["spec.externalPolicies."+key] = noRole, noRole
+		}
+	}
+	if !ownRole[GroupControlPlane] && !ownRole[GroupNode] {
+		if unused["spec.iam.allowContainerRegistry"] = noRole; !ownRole[GroupBastion] {
+			unused["spec.iam.permissionsBoundary"] = noRole
+		}
+	}
+	const noRules = "the groups have a securityGroupOverride, to which Slipway adds no rule; add these there"
+	if roles[GroupNode] && !ownRules[GroupNode] {
+		unused["spec.nodePortAccess"] = noRules
+	}
+	if !c.HasBastion() && !ownRules[GroupControlPlane] && !ownRules[GroupNode] {
+		unused["spec.sshAccess"] = noRules
+	}
+	return unused
 }

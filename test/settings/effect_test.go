@@ -134,6 +134,8 @@ type trial struct {
 	examples [][]object
 	outcome  func(*testing.T, spec.Config) (string, error)
 	before   []string
+	// overrides win over otherValues.
+	overrides map[string]any
 }
 
 func newTrial(t *testing.T, examples [][]object, outcome func(*testing.T, spec.Config) (string, error)) trial {
@@ -175,9 +177,11 @@ func (r trial) differsWithout(example int, holder object, keys []string) bool {
 	key := keys[len(keys)-1]
 	defer func(original any) { holder[key] = original }(holder[key])
 	delete(holder, key)
-	for _, suffix := range slices.Sorted(maps.Keys(otherValues)) {
-		if strings.HasSuffix(strings.Join(keys, "."), suffix) {
-			holder[key] = otherValues[suffix]
+	for _, values := range []map[string]any{otherValues, r.overrides} {
+		for _, suffix := range slices.Sorted(maps.Keys(values)) {
+			if strings.HasSuffix(strings.Join(keys, "."), suffix) {
+				holder[key] = values[suffix]
+			}
 		}
 	}
 	after, err := r.run(r.examples[example])

@@ -46,8 +46,7 @@ func outcome(t *testing.T, config spec.Config) (string, error) {
 		}
 	}
 
-	cluster := nodeconfig.Cluster{Name: config.Name(), Spec: *s, Manifests: map[string][]byte{assets.Calico: calicoOutline}}
-	cluster.Keys = pki.Keys{ServiceAccount: []string{""}, Authorities: map[string][]pki.KeyPair{pki.KubernetesCA: {{}}, pki.EtcdCA: {{}}, pki.FrontProxyCA: {{}}}}
+	cluster := emptyCluster(config)
 	taints := map[string][]string{}
 	var needs []assets.Need
 	for i, host := range hosts {
@@ -72,6 +71,13 @@ func outcome(t *testing.T, config spec.Config) (string, error) {
 			host.Address, host.SSH, host.Group, host.NodeLabels, atOnce, update.Confirm, update.ConfirmAfter)
 	}
 	return string(must(json.Marshal(done))), nil
+}
+
+// emptyCluster has no machines and no software yet.
+func emptyCluster(config spec.Config) nodeconfig.Cluster {
+	cluster := nodeconfig.Cluster{Name: config.Name(), Spec: config.Cluster.Spec, Manifests: map[string][]byte{assets.Calico: calicoOutline}}
+	cluster.Keys = pki.Keys{ServiceAccount: []string{""}, Authorities: map[string][]pki.KeyPair{pki.KubernetesCA: {{}}, pki.EtcdCA: {{}}, pki.FrontProxyCA: {{}}}}
+	return cluster
 }
 
 // mirror lists the default versions and those of the examples, so that none is looked up elsewhere.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -85,10 +86,12 @@ func TestCompatibilityPage(t *testing.T) {
 			writeRow(page, shorten(row.Names), row.Status, row.Reason, when(len(row.Same) > 0, "accepted with "+code(row.Same)))
 		}
 	}
-	for _, kind := range spec.Kinds {
-		fmt.Fprintf(page, "\n## %s on OpenStack\n\nThese rows take the place of those above.\n\n| Setting | Status | Note |\n|---|---|---|\n", kind)
-		for _, row := range spec.CloudTable(spec.CloudOpenStack, kind) {
-			writeRow(page, shorten(row.Names), row.Status, row.Reason, when(len(row.Same) > 0, "accepted with "+code(row.Same)))
+	for _, cloud := range []string{"AWS", "OpenStack"} {
+		for _, kind := range spec.Kinds {
+			fmt.Fprintf(page, "\n## %s on %s\n\nThese rows take the place of those above.\n\n| Setting | Status | Note |\n|---|---|---|\n", kind, cloud)
+			for _, row := range spec.CloudTable(strings.ToLower(cloud), kind) {
+				writeRow(page, shorten(row.Names), row.Status, row.Reason, when(len(row.Same) > 0, "accepted with "+code(row.Same)))
+			}
 		}
 	}
 	page.WriteString("\n## Kubespray variables\n\nA variable that is not listed is ignored. A name that ends in `*` is a prefix.\n\n| Variable | Status | Note |\n|---|---|---|\n")
@@ -109,7 +112,7 @@ func TestJSONSchema(t *testing.T) {
 	validate := func(document any) error {
 		return schema.Validate(must(jsonschema.UnmarshalJSON(bytes.NewReader(must(json.Marshal(document))))))
 	}
-	for _, example := range append(examples(), openStackExamples()...) {
+	for _, example := range slices.Concat(examples(), openStackExamples(), awsExamples()) {
 		for _, document := range example {
 			if err := validate(document); err != nil {
 				t.Error(err)
