@@ -3,6 +3,7 @@ package aws
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/slipway/slipway/internal/plan"
@@ -50,6 +51,9 @@ func classified(k plan.Kind) plan.Kind {
 	if own.Create != nil {
 		k.Create = func(ctx context.Context, r plan.Resource) (plan.Object, error) {
 			o, err := own.Create(ctx, r)
+			if isUnanswered(err) && !isThrottling(err) && errors.As(err, new(sentOnce)) {
+				watchFor(ctx, own, r.Name)
+			}
 			return o, classifyWith(err, isLagging)
 		}
 	}
@@ -66,6 +70,20 @@ func classified(k plan.Kind) plan.Kind {
 		}
 	}
 	return k
+}
+
+// watchFor gives lists time to show what a request without an answer may have made. Most of EC2's
+// calls take no token, so one that is sent again too soon makes a second object.
+func watchFor(ctx context.Context, k plan.Kind, name string) {
+	for range listingLooks {
+		if !wait.Sleep(ctx, listingLag) {
+			return
+		}
+		// After an error the executor's own list decides.
+		if objects, _ := k.List(ctx); slices.ContainsFunc(objects, func(o plan.Object) bool { return o.Name == name }) {
+			return
+		}
+	}
 }
 
 // pager is any paginator of the SDK's.
@@ -95,9 +113,18 @@ func (n notYet) Error() string { return string(n) }
 // await repeats check while it returns notYet or an error that may pass. Any other
 // error ends the wait at once. what completes the sentence "waiting for ...".
 func (c *cluster) await(ctx context.Context, what string, limit time.Duration, check func(context.Context) error) error {
+	return c.awaitEvery(ctx, time.Second, what, limit, check)
+}
+
+// awaitSlowly is await for what takes minutes.
+func (c *cluster) awaitSlowly(ctx context.Context, what string, limit time.Duration, check func(context.Context) error) error {
+	return c.awaitEvery(ctx, 8*time.Second, what, limit, check)
+}
+
+func (c *cluster) awaitEvery(ctx context.Context, pause time.Duration, what string, limit time.Duration, check func(context.Context) error) error {
 	var final error
 	err := wait.Until(ctx, wait.Condition{
-		What: what, Limit: limit, Pause: time.Second, Report: c.report.Waiting,
+		What: what, Limit: limit, Pause: pause, Report: c.report.Waiting,
 		Check: func(ctx context.Context) error {
 			err := classify(check(ctx))
 			if errors.As(err, new(notYet)) || plan.IsTransient(err) {

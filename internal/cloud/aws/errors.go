@@ -20,8 +20,10 @@ import (
 
 const (
 	signInAdvice = "set AWS_PROFILE (after `aws sso login`, if it uses that), or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-	// listingLag is how long AWS is given to list what a write without an answer may have made.
-	listingLag = 3 * time.Second
+	// listingLag is how long AWS is given to list what a write without an answer may have made,
+	// and listingLooks how often a new object is given that long.
+	listingLag   = time.Second
+	listingLooks = 4
 )
 
 // errorCode returns AWS's code for an error, or "".

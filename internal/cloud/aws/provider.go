@@ -59,13 +59,17 @@ func (p *Provider) Inspect(ctx context.Context, request cloud.FleetRequest) (*cl
 	if err != nil {
 		return nil, err
 	}
-	facts := &Facts{Account: p.account, Partition: p.partition, Region: p.region}
-	inspection := &cloud.Inspection{Request: request, Data: facts}
-	if err := c.lookUpNetwork(ctx, facts, inspection); err != nil {
-		return nil, classify(err)
-	}
-	if err := c.lookUpCompute(ctx, facts, inspection); err != nil {
-		return nil, classify(err)
+	var inspection *cloud.Inspection
+	err = c.retry(ctx, "what the spec names in AWS", func(ctx context.Context) error {
+		facts := &Facts{Account: p.account, Partition: p.partition, Region: p.region}
+		inspection = &cloud.Inspection{Request: request, Data: facts}
+		if err := c.lookUpNetwork(plan.Sharing(ctx), facts, inspection); err != nil {
+			return err
+		}
+		return c.lookUpCompute(ctx, facts, inspection)
+	})
+	if err != nil {
+		return nil, err
 	}
 	return inspection, nil
 }
@@ -107,7 +111,7 @@ func (p *Provider) Survey(ctx context.Context, inspection *cloud.Inspection, lau
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(classify(c.checkNetwork(ctx, work, objects)), classify(c.checkCompute(ctx, work, objects))); err != nil {
+	if err := errors.Join(classify(c.checkNetwork(ctx, work)), classify(c.checkCompute(ctx, work, objects))); err != nil {
 		return nil, err
 	}
 	return &cloud.FleetSurvey{Changes: work.Changes, Warnings: c.design.warnings, Data: &surveyed{c.design, objects}}, nil
