@@ -19,6 +19,7 @@ import (
 type Provider struct {
 	clients
 	account, partition, region string
+	versions                   versionCache
 }
 
 var _ cloud.Fleet = (*Provider)(nil)

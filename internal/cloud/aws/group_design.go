@@ -1,0 +1,123 @@
+package aws
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"strconv"
+	"strings"
+
+	"github.com/slipway/slipway/internal/plan"
+	"github.com/slipway/slipway/internal/pull"
+	"github.com/slipway/slipway/internal/spec"
+	"github.com/slipway/slipway/internal/terraform"
+)
+
+const (
+	groupNameLimit = 255
+	lowestPrice    = "lowest-price"
+
+	mixedBlock        = "mixed_instances_policy.0"
+	distributionBlock = mixedBlock + ".instances_distribution.0"
+	mixedTemplate     = mixedBlock + ".launch_template.0"
+	mixedTemplateSpec = mixedTemplate + ".launch_template_specification.0"
+	// typesField holds the types of a mixed group in their order. Terraform has a block for each.
+	typesField = "instance_types"
+)
+
+// groupMetrics are those that kOps turns on. They cost nothing.
+var groupMetrics = []string{
+	"GroupDesiredCapacity", "GroupInServiceInstances", "GroupMaxSize", "GroupMinSize",
+	"GroupPendingInstances", "GroupStandbyInstances", "GroupTerminatingInstances", "GroupTotalInstances",
+}
+
+var groupType = terraform.Type{
+	Name:   "aws_autoscaling_group",
+	Blocks: map[string]terraform.Entries{"tags": {Block: "tag", With: plan.Fields{"propagate_at_launch": false}}},
+	Adapt: func(arguments plan.Fields) {
+		for i, name := range strings.Fields(arguments.String(typesField)) {
+			arguments[mixedTemplate+".override."+strconv.Itoa(i)+".instance_type"] = name
+		}
+		delete(arguments, typesField)
+	},
+}
+
+// addGroup sets no desired capacity, which is an autoscaler's to choose.
+func (d *design) addGroup(group spec.InstanceGroup) {
+	g, key := group.Spec, d.groupKey(group)
+	least, most := group.Bounds()
+	var subnets []any
+	for _, subnet := range d.Config.SubnetsOf(group) {
+		subnets = append(subnets, d.subnetID(subnet))
+	}
+	targetGroups, classic := append([]any{}, d.targetGroupsOf(group)...), []string{}
+	for _, external := range g.ExternalLoadBalancers {
+		if external.TargetGroupARN != "" {
+			targetGroups = append(targetGroups, external.TargetGroupARN)
+		}
+		if external.LoadBalancerName != "" {
+			classic = append(classic, external.LoadBalancerName)
+		}
+	}
+	fields := plan.Fields{
+		"min_size": least, "max_size": most, "vpc_zone_identifier": subnets,
+		"target_group_arns": targetGroups, "load_balancers": classic,
+		"suspended_processes": append([]string{}, g.SuspendProcesses...), "enabled_metrics": groupMetrics,
+		"protect_from_scale_in": g.InstanceProtection, "capacity_rebalance": g.CapacityRebalance,
+		"max_instance_lifetime": int(g.MaxInstanceLifetime.Or(0).Seconds()),
+		"tags":                  d.groupTags(group, d.Config.AutoscalerTags(group)),
+	}
+	maps.Copy(fields, d.purchase(group))
+
+	// An instance that boots too early would only wait, but with errors that mislead.
+	needs := append(d.policiesOf(group), d.networkNeeds(group)...)
+	if g.Role == spec.GroupControlPlane {
+		needs = append(needs, d.liveKey(), d.volumeKey(group))
+	}
+	d.add(plan.Resource{Key: key, Fields: fields, Inputs: plan.Fields{"name": d.uniqueName(key.Name, groupNameLimit)}, Needs: needs})
+}
+
+// purchase names the template's version by number, and spells out AWS's defaults, so that a setting that is removed gets its own back.
+func (d *design) purchase(group spec.InstanceGroup) plan.Fields {
+	template, version := plan.Ref{Key: d.templateKey(group)}, plan.Ref{Key: d.templateKey(group), Attr: latestVersion}
+	mixed := group.Spec.MixedInstancesPolicy
+	if mixed == nil {
+		return plan.Fields{"launch_template.0.id": template, "launch_template.0.version": version}
+	}
+	fields := plan.Fields{typesField: strings.Join(launchedTypes(group), " ")}
+	nest(fields, mixedTemplateSpec, plan.Fields{"launch_template_id": template, "version": version})
+	distribution := plan.Fields{
+		"on_demand_allocation_strategy":            cmp.Or(mixed.OnDemandAllocationStrategy, "prioritized"),
+		"on_demand_base_capacity":                  *cmp.Or(mixed.OnDemandBase, new(0)),
+		"on_demand_percentage_above_base_capacity": *cmp.Or(mixed.OnDemandAboveBase, new(100)),
+		"spot_allocation_strategy":                 cmp.Or(mixed.SpotAllocationStrategy, lowestPrice),
+		"spot_instance_pools":                      0,
+		"spot_max_price":                           price(group.Spec.MaxPrice),
+	}
+	if distribution["spot_allocation_strategy"] == lowestPrice {
+		distribution["spot_instance_pools"] = *cmp.Or(mixed.SpotInstancePools, new(2))
+	}
+	nest(fields, distributionBlock, distribution)
+	return fields
+}
+
+// checkGroups refuses a change of role, and warns of instances that Auto Scaling would end without a drain.
+func (d *design) checkGroups(objects []plan.Object) error {
+	var faults []error
+	for _, group := range d.Config.Groups {
+		for _, o := range objects {
+			tags := o.Fields.Map("tags")
+			if o.Kind != kindGroup || tags[pull.TagGroup] != group.Metadata.Name {
+				continue
+			}
+			if tags[pull.TagRole] != roleTags[group.Spec.Role] {
+				faults = append(faults, groupError(group, "role", "it is a %s group, and cannot change that; add a group under another name, and remove this one", tags[pull.TagRole]))
+			}
+			desired, _ := strconv.Atoi(o.Attrs["desired_capacity"])
+			if _, most := group.Bounds(); most < desired && group.Spec.Role == spec.GroupNode {
+				d.warn("%v", groupError(group, "maxSize", "it has %d instances, so Auto Scaling will end %d of them without a drain", desired, desired-most))
+			}
+		}
+	}
+	return errors.Join(faults...)
+}
