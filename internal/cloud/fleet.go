@@ -58,7 +58,7 @@ type FleetRequest struct {
 	Drained []string
 	// StateStore is the address of the state, which Export writes into its header.
 	StateStore string
-	// DeleteVolumes makes Destroy delete the workloads' volumes and snapshots, which it otherwise keeps.
+	// DeleteVolumes makes Destroy delete the workloads' volumes, which it otherwise keeps. Snapshots always stay.
 	DeleteVolumes bool
 }
 

@@ -53,6 +53,8 @@ const (
 	packStage  = "--pack"
 	trialStage = "--trial"
 	countStage = "--count"
+	awsStage   = "--aws"
+	usageStage = "--usage"
 )
 
 func main() {
@@ -65,6 +67,10 @@ func main() {
 		err = runTrial(ctx, args[1], args[2], args[3])
 	case len(args) == 1 && args[0] == countStage:
 		err = countRequests(ctx)
+	case len(args) == 1 && args[0] == awsStage:
+		err = measureAWS(ctx)
+	case len(args) > 1 && args[0] == usageStage:
+		err = printUsage(ctx, args[1:])
 	default:
 		err = compare(ctx)
 	}
@@ -81,7 +87,7 @@ func choose(names []string) ([]benchmark, error) {
 	}
 	var chosen []benchmark
 	for _, name := range names {
-		if name == requestsCase {
+		if name == requestsCase || name == awsCase {
 			continue
 		}
 		index := slices.IndexFunc(benchmarks, func(b benchmark) bool { return b.name == name })
@@ -98,7 +104,7 @@ func caseNames() string {
 	for _, b := range benchmarks {
 		names = append(names, b.name)
 	}
-	return strings.Join(append(names, requestsCase), ", ")
+	return strings.Join(append(names, requestsCase, awsCase), ", ")
 }
 
 func compare(ctx context.Context) error {
@@ -119,10 +125,13 @@ func compare(ctx context.Context) error {
 		return errors.New("-runs takes a number from 1, and -only takes slipway or kubeadm")
 	}
 
-	if slices.Contains(tools, ours) && (flag.NArg() == 0 || slices.Contains(flag.Args(), requestsCase)) {
-		table, err := inLab(ctx, []string{"openstack"}, *verbose, countStage)
+	for _, c := range []struct{ name, cloud, stage string }{{requestsCase, "openstack", countStage}, {awsCase, "aws", awsStage}} {
+		if !slices.Contains(tools, ours) || flag.NArg() > 0 && !slices.Contains(flag.Args(), c.name) {
+			continue
+		}
+		table, err := inLab(ctx, []string{c.cloud}, *verbose, c.stage)
 		if err != nil {
-			return fmt.Errorf("counting requests: %w", err)
+			return fmt.Errorf("counting requests to %s: %w", c.cloud, err)
 		}
 		defer fmt.Print(table)
 	}
