@@ -49,6 +49,8 @@ func Keys(id, secret string) aws.CredentialsProvider {
 type Refusal struct {
 	Status        int
 	Code, Message string
+
+	bucketRegion string
 }
 
 func (r *Refusal) Error() string {
@@ -78,7 +80,7 @@ func Code(err error) string {
 // readRefusal finds the code wherever the service's protocol nests it.
 func readRefusal(response *http.Response) *Refusal {
 	defer response.Body.Close()
-	refusal := &Refusal{Status: response.StatusCode}
+	refusal := &Refusal{Status: response.StatusCode, bucketRegion: response.Header.Get("X-Amz-Bucket-Region")}
 	fields := map[string]*string{"Code": &refusal.Code, "Message": &refusal.Message}
 	decoder := xml.NewDecoder(io.LimitReader(response.Body, 64<<10))
 	for {

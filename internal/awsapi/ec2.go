@@ -134,11 +134,31 @@ type Attachment struct {
 }
 
 // Volumes returns the volumes that have all these tags, in any state.
-func (c *Client) Volumes(ctx context.Context, tags Tags) (all []Volume, err error) {
+func (c *Client) Volumes(ctx context.Context, tags Tags) ([]Volume, error) {
 	values, err := tags.filters()
 	if err != nil {
 		return nil, err
 	}
+	found, err := c.volumes(ctx, values)
+	return slices.DeleteFunc(found, func(v Volume) bool { return !v.Tags.include(tags) }), err
+}
+
+// Volume returns one volume, or ErrNotFound.
+func (c *Client) Volume(ctx context.Context, id string) (Volume, error) {
+	if id == "" {
+		return Volume{}, errors.New("no volume was named")
+	}
+	found, err := c.volumes(ctx, url.Values{"VolumeId.1": {id}})
+	if err != nil {
+		return Volume{}, err
+	}
+	if at := slices.IndexFunc(found, func(v Volume) bool { return v.ID == id }); at >= 0 {
+		return found[at], nil
+	}
+	return Volume{}, fmt.Errorf("volume %s: %w", id, ErrNotFound)
+}
+
+func (c *Client) volumes(ctx context.Context, values url.Values) (all []Volume, err error) {
 	for {
 		var page struct {
 			Items []Volume `xml:"volumeSet>item"`
@@ -148,7 +168,7 @@ func (c *Client) Volumes(ctx context.Context, tags Tags) (all []Volume, err erro
 			return nil, err
 		}
 		if all = append(all, page.Items...); page.Next == "" {
-			return slices.DeleteFunc(all, func(v Volume) bool { return !v.Tags.include(tags) }), nil
+			return all, nil
 		}
 		values.Set("NextToken", page.Next)
 	}

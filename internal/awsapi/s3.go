@@ -34,6 +34,21 @@ func (c *Client) Bucket(name, region string) *Bucket {
 	return NewBucket(name, region, s3.configured(), c.credentials)
 }
 
+// FindBucket returns a bucket whose region is not known. S3 names that in any answer to HeadBucket, even a refusal.
+func (c *Client) FindBucket(ctx context.Context, name string) (*Bucket, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	response, err := c.Bucket(name, c.region).request(ctx, http.MethodHead, "", nil, nil, nil)
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.bucketRegion != "" {
+		return c.Bucket(name, refusal.bucketRegion), nil
+	} else if ok && refusal.Status == http.StatusForbidden {
+		return c.Bucket(name, c.region), nil
+	} else if err != nil {
+		return nil, err
+	}
+	return c.Bucket(name, c.region), response.Body.Close()
+}
+
 // NewBucket returns a bucket at an endpoint, which is empty for AWS's own.
 func NewBucket(name, region, endpoint string, credentials aws.CredentialsProvider) *Bucket {
 	b := &Bucket{region: region, credentials: credentials}

@@ -1,7 +1,7 @@
 // Package backup defines the file that holds a snapshot of etcd, and the places
 // where such files are kept.
 //
-// Within Slipway it may import OpenStack's auth and swift.
+// Within Slipway it may import awsapi, and OpenStack's auth and swift.
 package backup
 
 import (

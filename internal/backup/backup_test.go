@@ -124,12 +124,16 @@ func TestExpireTakesOnlyOwnOldScheduledBackups(t *testing.T) {
 
 func TestPlaces(t *testing.T) {
 	for location, want := range map[string]string{
-		"s3://plain/a/b/": "https://plain.s3.eu-west-1.amazonaws.com a/b/",
-		"s3://with.dots":  "https://s3.eu-west-1.amazonaws.com/with.dots ",
+		"s3://plain/a/b/": "https://plain.s3.eu-west-1.amazonaws.com/a/b/",
+		"s3://with.dots":  "https://s3.eu-west-1.amazonaws.com/with.dots/",
 	} {
 		place, err := OpenPlace(location, Credential{Region: "eu-west-1"})
-		if bucket, ok := place.(*Bucket); !ok || bucket.base+" "+bucket.prefix != want {
-			t.Errorf("%s: %+v, %v", location, place, err)
+		bucket, ok := place.(*Bucket)
+		if !ok {
+			t.Fatalf("%s: %+v, %v", location, place, err)
+		}
+		if opened, err := bucket.open(t.Context()); err != nil || opened.URL(bucket.prefix) != want {
+			t.Errorf("%s: %+v, %v", location, opened, err)
 		}
 	}
 	for _, location := range []string{"gs://bucket", "swift://", "file://relative", "s3://", "/plain/path"} {

@@ -3,21 +3,12 @@ package backup
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/xml"
-	"errors"
-	"fmt"
 	"io"
-	"net/http"
-	"net/url"
 	"os"
 	"strings"
-	"time"
+	"sync"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	signer "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
-	"github.com/aws/smithy-go/encoding/httpbinding"
+	"github.com/slipway/slipway/internal/awsapi"
 )
 
 // Credential opens a backup store, and should open nothing else.
@@ -27,130 +18,105 @@ type Credential struct {
 	// Endpoint is the URL of an S3-compatible store, and empty for AWS.
 	Endpoint string `json:"endpoint,omitempty"`
 	Region   string `json:"region,omitempty"`
+	// Role says that the EC2 instance's role stands in for keys. Without a Region, S3 is asked for the bucket's.
+	Role bool `json:"role,omitempty"`
 	// Cloud is the cluster's cloud credential, which opens Swift.
 	Cloud []byte `json:"cloud,omitempty"`
 }
 
-// Bucket is a place in S3. It takes only the signer from the SDK, whose S3 client would double the agent's size.
+// Bucket is a place in S3.
 type Bucket struct {
-	base, prefix string
-	credential   Credential
+	open           func(context.Context) (*awsapi.Bucket, error)
+	prefix, suffix string
 }
 
-// NewBucket returns the place below a prefix of a bucket.
-func NewBucket(name, prefix string, credential Credential) *Bucket {
-	credential.Region = cmp.Or(credential.Region, "us-east-1")
-	b := &Bucket{credential: credential, prefix: strings.TrimPrefix(strings.Trim(prefix, "/")+"/", "/")}
-	switch {
-	case credential.Endpoint != "":
-		b.base = strings.TrimSuffix(credential.Endpoint, "/") + "/" + name
-	case strings.Contains(name, "."): // no certificate covers it as a host name
-		b.base = fmt.Sprintf("https://s3.%s.amazonaws.com/%s", credential.Region, name)
-	default:
-		b.base = fmt.Sprintf("https://%s.s3.%s.amazonaws.com", name, credential.Region)
+// NewBucket returns the place below a prefix of a bucket, in which each name ends in suffix.
+func NewBucket(name, prefix, suffix string, credential Credential) *Bucket {
+	if !credential.Role {
+		keys := awsapi.Keys(credential.AccessKeyID, credential.SecretAccessKey)
+		return InBucket(awsapi.NewBucket(name, cmp.Or(credential.Region, "us-east-1"), credential.Endpoint, keys), prefix, suffix)
+	}
+	var (
+		mu    sync.Mutex
+		found *awsapi.Bucket
+	)
+	b := InBucket(nil, prefix, suffix)
+	b.open = func(ctx context.Context) (_ *awsapi.Bucket, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if found == nil {
+			found, err = openWithRole(ctx, name, credential.Region)
+		}
+		return found, err
 	}
 	return b
 }
 
-// Put implements Place. The store checks the content against the signed hash.
+func openWithRole(ctx context.Context, name, region string) (*awsapi.Bucket, error) {
+	metadata := awsapi.NewMetadata()
+	if region != "" {
+		return awsapi.New(region, metadata.Credentials()).Bucket(name, region), nil
+	}
+	identity, err := metadata.Identity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return awsapi.New(identity.Region, metadata.Credentials()).FindBucket(ctx, name)
+}
+
+// InBucket is NewBucket for a bucket that is open already.
+func InBucket(bucket *awsapi.Bucket, prefix, suffix string) *Bucket {
+	return &Bucket{
+		open:   func(context.Context) (*awsapi.Bucket, error) { return bucket, nil },
+		prefix: strings.TrimPrefix(strings.Trim(prefix, "/")+"/", "/"), suffix: suffix,
+	}
+}
+
+func (b *Bucket) key(id ID) string { return b.prefix + id.String() + b.suffix }
+
+// Put implements Place.
 func (b *Bucket) Put(ctx context.Context, id ID, file *os.File) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
-	return discard(b.request(ctx, http.MethodPut, b.prefix+id.String(), nil, io.NewSectionReader(file, 0, info.Size())))
+	bucket, err := b.open(ctx)
+	if err != nil {
+		return err
+	}
+	return bucket.Upload(ctx, b.key(id), file, info.Size())
 }
 
 // Open implements Place.
 func (b *Bucket) Open(ctx context.Context, id ID) (io.ReadCloser, error) {
-	return b.request(ctx, http.MethodGet, b.prefix+id.String(), nil, nil)
+	bucket, err := b.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return bucket.Open(ctx, b.key(id))
 }
 
 // Delete implements Place.
 func (b *Bucket) Delete(ctx context.Context, id ID) error {
-	return discard(b.request(ctx, http.MethodDelete, b.prefix+id.String(), nil, nil))
+	bucket, err := b.open(ctx)
+	if err != nil {
+		return err
+	}
+	return bucket.Delete(ctx, b.key(id))
 }
 
 // List implements Place.
 func (b *Bucket) List(ctx context.Context) (items []Item, err error) {
-	query := url.Values{"list-type": {"2"}, "prefix": {b.prefix}}
-	for {
-		var page struct {
-			IsTruncated           bool
-			NextContinuationToken string
-			Contents              []struct {
-				Key  string
-				Size int64
-			}
-		}
-		body, err := b.request(ctx, http.MethodGet, "", query, nil)
-		if err != nil {
-			return nil, err
-		}
-		if err := errors.Join(xml.NewDecoder(body).Decode(&page), body.Close()); err != nil {
-			return nil, fmt.Errorf("listing %s: %w", b.base, err)
-		}
-		for _, object := range page.Contents {
-			if id, isBackup := ParseID(strings.TrimPrefix(object.Key, b.prefix)); isBackup {
-				items = append(items, Item{ID: id, Size: object.Size})
-			}
-		}
-		if !page.IsTruncated {
-			return items, nil
-		}
-		if page.NextContinuationToken == "" {
-			return nil, fmt.Errorf("listing %s: the store gave a part of the list, and no way to the rest", b.base)
-		}
-		query.Set("continuation-token", page.NextContinuationToken)
-	}
-}
-
-type refusal struct {
-	status        int
-	Code, Message string
-}
-
-func (r *refusal) Error() string {
-	return strings.TrimSuffix(cmp.Or(r.Code, http.StatusText(r.status))+": "+r.Message, ": ")
-}
-
-func discard(body io.ReadCloser, err error) error {
-	if err != nil {
-		return err
-	}
-	return body.Close()
-}
-
-func (b *Bucket) request(ctx context.Context, method, key string, query url.Values, content *io.SectionReader) (io.ReadCloser, error) {
-	address := b.base + "/" + httpbinding.EscapePath(key, false)
-	request, err := http.NewRequestWithContext(ctx, method, address, http.NoBody)
+	bucket, err := b.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	request.URL.RawQuery = query.Encode()
-	hash := sha256.New()
-	if content != nil {
-		if _, err := io.Copy(hash, io.NewSectionReader(content, 0, content.Size())); err != nil {
-			return nil, err
+	objects, err := bucket.List(ctx, b.prefix)
+	for _, object := range objects {
+		name, ours := strings.CutSuffix(strings.TrimPrefix(object.Key, b.prefix), b.suffix)
+		if id, isBackup := ParseID(name); ours && isBackup {
+			items = append(items, Item{ID: id, Size: object.Size})
 		}
-		request.Body, request.ContentLength = io.NopCloser(content), content.Size()
 	}
-	digest := hex.EncodeToString(hash.Sum(nil))
-	request.Header.Set("X-Amz-Content-Sha256", digest)
-	keys := aws.Credentials{AccessKeyID: b.credential.AccessKeyID, SecretAccessKey: b.credential.SecretAccessKey}
-	escapedAlready := func(o *signer.SignerOptions) { o.DisableURIPathEscaping = true }
-	if err := signer.NewSigner(escapedAlready).SignHTTP(ctx, keys, request, digest, "s3", b.credential.Region, time.Now()); err != nil {
-		return nil, err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode/100 == 2 {
-		return response.Body, nil
-	}
-	defer response.Body.Close()
-	refused := &refusal{status: response.StatusCode}
-	_ = xml.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(refused) // the status is enough without it
-	return nil, fmt.Errorf("%s %s: %w", method, address, refused)
+	return items, err
 }

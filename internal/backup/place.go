@@ -32,14 +32,23 @@ type Place interface {
 
 // OpenPlace returns the place at an s3://, swift:// or file:// URL. It contacts nobody.
 func OpenPlace(location string, credential Credential) (Place, error) {
+	return openPlace(location, "", credential)
+}
+
+// OpenInState is OpenPlace for the state store's own folder of backups.
+func OpenInState(location string, credential Credential) (Place, error) {
+	return openPlace(location, StateSuffix, credential)
+}
+
+func openPlace(location, suffix string, credential Credential) (Place, error) {
 	address, err := url.Parse(location)
 	switch {
 	case err == nil && address.Scheme == "file" && filepath.IsAbs(address.Path):
 		return Folder(address.Path), nil
 	case err == nil && address.Scheme == "s3" && address.Host != "":
-		return NewBucket(address.Host, address.Path, credential), nil
+		return NewBucket(address.Host, address.Path, suffix, credential), nil
 	case strings.HasPrefix(location, swiftScheme):
-		return NewContainer(location, "", credential)
+		return NewContainer(location, suffix, credential)
 	}
 	return nil, fmt.Errorf("the backup store %s is not of the form s3://BUCKET/PREFIX, swift://CONTAINER/PREFIX or file:///FOLDER", location)
 }

@@ -73,6 +73,33 @@ func (c *Client) Status(ctx context.Context) (status Status, err error) {
 	return status, err
 }
 
+// PeerMembers returns the members as one of them knows them, even without a quorum. The client's base is a peer URL.
+func (c *Client) PeerMembers(ctx context.Context) ([]Member, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+"/members", http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("etcd answered %s", response.Status)
+	}
+	var listed []struct {
+		Member
+		ID json.Number
+	}
+	err = json.NewDecoder(response.Body).Decode(&listed)
+	var members []Member
+	for _, member := range listed {
+		member.Member.ID = member.ID.String()
+		members = append(members, member.Member)
+	}
+	return members, err
+}
+
 // AddLearner adds a member that does not vote until it is promoted.
 func (c *Client) AddLearner(ctx context.Context, peerURL string) error {
 	return c.call(ctx, "cluster/member/add", object{"peerURLs": []string{peerURL}, "isLearner": true}, nil)

@@ -32,6 +32,10 @@ const (
 	StateCopyPath = DataDir + "/state.json"
 	IssuerPath    = DataDir + "/issuer.json"
 	BackupDir     = DataDir + "/backups"
+	// On a machine that configures itself, etcd starts only while the first of these exists,
+	// and the API server and the controllers only while the second does.
+	EtcdGatePath = DataDir + "/etcd-may-start"
+	APIGatePath  = DataDir + "/api-may-start"
 
 	LockPath = RunDir + "/lock"
 	// BackupErrorPath holds why the last scheduled backup failed.
@@ -92,6 +96,9 @@ const (
 	APIServerCertificate     = "kube-apiserver"
 	APIServerEtcdCertificate = "kube-apiserver-etcd-client"
 )
+
+// EtcdPeerName returns the name by which the others know a member whose address may change.
+func EtcdPeerName(member string) string { return member + ".etcd.slipway.internal" }
 
 // CertificatePath returns where a named certificate lies.
 func CertificatePath(name string) string { return path.Join(PKIDir, name+".crt") }

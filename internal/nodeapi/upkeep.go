@@ -28,7 +28,7 @@ type BackupConfig struct {
 // Place returns the backup store.
 func (c BackupConfig) Place() (backup.Place, error) {
 	if c.InState {
-		return backup.NewContainer(c.Store, backup.StateSuffix, c.Credential)
+		return backup.OpenInState(c.Store, c.Credential)
 	}
 	return backup.OpenPlace(c.Store, c.Credential)
 }

@@ -10,6 +10,12 @@ import (
 // RequestName is in Requests. There is one request at a time, written under the state's lock.
 const RequestName = "request.json"
 
+// How often machines read the request.
+const (
+	ControlPlanePoll = 2 * time.Second
+	WorkerPoll       = 15 * time.Second
+)
+
 // Task is what a Request asks for.
 type Task string
 
@@ -74,8 +80,17 @@ const (
 	Stopped = "stopped"
 )
 
+// Staging returns the component of a problem which says that a member cannot prepare this restore.
+func (r Restore) Staging() string { return "preparing restore " + r.ID }
+
+// RestoresPrefix begins the names of all restores' steps.
+const RestoresPrefix = "restores/"
+
+// RestoreComponent is that of a problem which says what a member waits for in a restore.
+const RestoreComponent = "restore"
+
 // Steps returns the prefix of the names of the restore's steps.
-func (r Restore) Steps() string { return "restores/" + r.ID + "/" }
+func (r Restore) Steps() string { return RestoresPrefix + r.ID + "/" }
 
 // Step returns the name of one.
 func (r Restore) Step(instance, step string) string { return r.Steps() + instance + "." + step }

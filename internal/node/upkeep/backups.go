@@ -63,6 +63,36 @@ func TakeBackup(ctx context.Context, kind backup.Kind) (backup.ID, error) {
 	return id, err
 }
 
+// StoreBackup saves etcd in a place, and keeps no copy.
+func StoreBackup(ctx context.Context, kind backup.Kind, place backup.Place) (backup.ID, error) {
+	id, err := TakeBackup(ctx, kind)
+	if err != nil {
+		return id, err
+	}
+	return id, errors.Join(copyTo(ctx, place, id), own.Delete(ctx, id))
+}
+
+// LastBackup returns when this machine took its last scheduled backup, and why the one that is due failed.
+func LastBackup(ctx context.Context) (last time.Time, failure string) {
+	items, _ := own.List(ctx) // the next backup reports a folder that cannot be read
+	for _, item := range items {
+		if item.ID.Kind == backup.Scheduled && item.ID.Created.After(last) {
+			last = item.ID.Created
+		}
+	}
+	said, _ := os.ReadFile(nodeapi.BackupErrorPath) // mostly there is none
+	return last, string(said)
+}
+
+func copyTo(ctx context.Context, place backup.Place, id backup.ID) error {
+	file, err := os.Open(own.Path(id))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return place.Put(ctx, id, file)
+}
+
 func take(ctx context.Context, config nodeapi.BackupConfig, kind backup.Kind) (id backup.ID, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, backupLimit, fmt.Errorf("the backup did not end in %s", backupLimit))
 	defer cancel()
@@ -207,12 +237,7 @@ func upload(ctx context.Context, config nodeapi.BackupConfig, id backup.ID) erro
 	if err != nil {
 		return err
 	}
-	file, err := os.Open(own.Path(id))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := store.Put(ctx, id, file); err != nil {
+	if err := copyTo(ctx, store, id); err != nil {
 		return err
 	}
 	if config.InState {

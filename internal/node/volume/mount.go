@@ -147,6 +147,18 @@ func Changes(ctx context.Context, v nodeapi.EtcdVolume, dir string) []string {
 	return nil
 }
 
+// Abandon frees the folder of a volume that is gone, whatever still has files open on it.
+func Abandon(dir string) error {
+	mount, err := mountAt(dir)
+	if err != nil || mount == nil {
+		return err
+	}
+	if err := unix.Unmount(dir, unix.MNT_DETACH); err != nil {
+		return fmt.Errorf("unmounting a lost volume from %s: %w", dir, err)
+	}
+	return nil
+}
+
 // Release unmounts the volume, and leaves its data. It can be repeated.
 func Release(dir string) error {
 	mount, err := mountAt(dir)

@@ -1,6 +1,4 @@
-//go:build linux
-
-package node
+package etcddata
 
 import (
 	"os"
@@ -22,7 +20,7 @@ func TestRepeatedSwapsKeepTheDataThatRan(t *testing.T) {
 	}
 	swap := func(request nodeapi.Swap, want string) {
 		t.Helper()
-		err := swapData(dir, request)
+		err := Swap(dir, request)
 		member, _ := os.ReadFile(dir + "/member/wal/log")
 		previous, _ := os.ReadFile(dir + "/member.previous/wal/log")
 		if got := string(member) + "," + string(previous); got != want || err != nil {
@@ -30,7 +28,7 @@ func TestRepeatedSwapsKeepTheDataThatRan(t *testing.T) {
 		}
 	}
 	put("member/wal/log", "live")
-	if swapData(dir, nodeapi.Swap{Staged: true, RestoreID: "a"}) == nil {
+	if Swap(dir, nodeapi.Swap{Staged: true, RestoreID: "a"}) == nil {
 		t.Fatal("it swapped with nothing staged")
 	}
 	for _, attempt := range []string{"first", "second"} {
