@@ -138,7 +138,12 @@ func (s *session) apply(ctx context.Context, request nodeapi.Apply) (none struct
 			}
 			return errors.Join(err, pruneCertificates(config.Certificates), pruneAssets(config.Assets))
 		},
-		func() error { return allowEtcdBootstrap(request.Etcd) },
+		func() error {
+			if s.leavesEtcdStart {
+				return nil
+			}
+			return allowEtcdBootstrap(request.Etcd)
+		},
 		func() error { return s.startUnits(ctx, config) },
 	}
 	for _, step := range steps {

@@ -32,6 +32,8 @@ type session struct {
 	lock     *os.File
 	// holds says that lock is set, also while a call has changing.
 	holds atomic.Bool
+	// leavesEtcdStart says that another part of the agent decides how etcd starts.
+	leavesEtcdStart bool
 
 	systemd    systemd
 	transports transports

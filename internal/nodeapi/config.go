@@ -176,6 +176,8 @@ type AgentConfig struct {
 	// OtherNetwork says that an add-on, not the agent, makes the pod network.
 	OtherNetwork bool    `json:"otherNetwork,omitempty"`
 	Etcd         bool    `json:"etcd,omitempty"`
+	// Pull says that `slipway-node pull` applies the add-ons and signs for the workers.
+	Pull bool `json:"pull,omitempty"`
 	Renewal      Renewal `json:"renewal"`
 }
 

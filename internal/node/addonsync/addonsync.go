@@ -25,6 +25,25 @@ var ErrNotMyTurn = errors.New("another agent is applying the add-ons")
 
 // Sync applies the add-ons and prunes those of earlier generations.
 func Sync(ctx context.Context, api *kubeapi.Client, agent string, addons nodeapi.Addons) error {
+	return sync(ctx, api, agent, func(_ context.Context, applied int64) (*nodeapi.Addons, error) {
+		if applied > addons.Generation {
+			return nil, nil
+		}
+		return &addons, nil
+	})
+}
+
+// Follow is Sync where one place says which add-ons are current. That place is read under the
+// lease, so no agent applies what it read before a change, and it may go back to older add-ons.
+func Follow(ctx context.Context, api *kubeapi.Client, agent string, current func(context.Context) (nodeapi.Addons, error)) error {
+	return sync(ctx, api, agent, func(ctx context.Context, _ int64) (*nodeapi.Addons, error) {
+		addons, err := current(ctx)
+		return &addons, err
+	})
+}
+
+// sync applies what choose returns for the generation that is applied, unless that is nil.
+func sync(ctx context.Context, api *kubeapi.Client, agent string, choose func(context.Context, int64) (*nodeapi.Addons, error)) error {
 	// An agent stops well before another can take its lease.
 	ctx, cancel := context.WithTimeout(ctx, leaseDuration*2/3)
 	defer cancel()
@@ -38,8 +57,10 @@ func Sync(ctx context.Context, api *kubeapi.Client, agent string, addons nodeapi
 	if err := api.Get(ctx, RecordPath, &record); err != nil && !kubeapi.IsNotFound(err) {
 		return err
 	}
-	if applied, _ := strconv.ParseInt(record.Data["generation"], 10, 64); applied > addons.Generation { // 0 without a record
-		return nil
+	applied, _ := strconv.ParseInt(record.Data["generation"], 10, 64) // 0 without a record
+	addons, err := choose(ctx, applied)
+	if err != nil || addons == nil {
+		return err
 	}
 
 	var paths []string

@@ -55,11 +55,13 @@ func Run(ctx context.Context) error {
 		jobs.startWatch(ctx, network)
 		jobs.start(ctx, "pod network", repairInterval, network.changed, bounded(network.sync))
 	}
-	if config.ControlPlane {
+	if config.ControlPlane && !config.Pull {
 		if err := jobs.startAddons(ctx, config.Name); err != nil {
 			return err
 		}
 		jobs.startIssuer(ctx, config)
+	}
+	if config.ControlPlane {
 		go upkeep.KeepBackups(ctx)
 	}
 	if config.Etcd {

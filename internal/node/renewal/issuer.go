@@ -24,6 +24,9 @@ import (
 	"github.com/slipway/slipway/internal/pki"
 )
 
+// Path is where an issuer takes renewals.
+const Path = "/renew"
+
 // publicKeys maps the names of certificates to keys in PKIX form. It is all that a
 // request holds: what a certificate says comes from the issuer's own list.
 type publicKeys map[string][]byte
@@ -33,7 +36,8 @@ func readIssuer() (issuer nodeapi.Issuer, err error) {
 	return issuer, err
 }
 
-func sign(issuer nodeapi.Issuer, member string, keys publicKeys) (map[string]string, error) {
+// Sign certifies those of the keys that a member may have.
+func Sign(issuer nodeapi.Issuer, member string, keys map[string][]byte) (map[string]string, error) {
 	authorities, signed := pki.Keys{Authorities: issuer.Authorities}, map[string]string{}
 	for _, certificate := range issuer.Members[member].Certificates {
 		der, asked := keys[certificate.Name]
@@ -84,7 +88,7 @@ func handler(read func() (nodeapi.Issuer, error)) http.HandlerFunc {
 			err = json.NewDecoder(http.MaxBytesReader(w, r.Body, 64<<10)).Decode(&keys)
 		}
 		if err == nil {
-			signed, err = sign(issuer, name, keys)
+			signed, err = Sign(issuer, name, keys)
 		}
 		if err != nil {
 			slog.Warn("refused a renewal", "from", r.RemoteAddr, "cause", err)

@@ -57,7 +57,7 @@ func dueKeys(config nodeapi.AgentConfig, now time.Time) (due publicKeys, pause t
 }
 
 func renew(ctx context.Context, config nodeapi.AgentConfig, due publicKeys) error {
-	signed, err := ask(ctx, config, due)
+	signed, err := Ask(ctx, config, due)
 	if err != nil {
 		return err
 	}
@@ -90,14 +90,15 @@ func sameKeyAndLater(have *x509.Certificate, renewedPEM string) bool {
 	return err == nil && slices.Equal(renewed.RawSubjectPublicKeyInfo, have.RawSubjectPublicKeyInfo) && renewed.NotAfter.After(have.NotAfter)
 }
 
-// ask signs on the control plane itself, where an expired certificate is thus no obstacle.
-func ask(ctx context.Context, config nodeapi.AgentConfig, due publicKeys) (signed map[string]string, err error) {
+// Ask returns certificates for public keys, by name. A control-plane machine signs its own,
+// so an expired certificate is no obstacle there.
+func Ask(ctx context.Context, config nodeapi.AgentConfig, due map[string][]byte) (signed map[string]string, err error) {
 	if config.ControlPlane {
 		issuer, err := readIssuer()
 		if err != nil {
 			return nil, err
 		}
-		return sign(issuer, config.Name, due)
+		return Sign(issuer, config.Name, due)
 	}
 	transport, err := system.Transport(pki.KubernetesCA, nodeapi.AgentCertificate)
 	if err != nil {
@@ -105,7 +106,7 @@ func ask(ctx context.Context, config nodeapi.AgentConfig, due publicKeys) (signe
 	}
 	transport.TLSClientConfig.ServerName, transport.DisableKeepAlives = "kubernetes", true
 	for _, address := range config.Renewal.Issuers {
-		failure := kubeapi.New(&http.Client{Transport: transport, Timeout: 5 * time.Second}, "https://"+address).Create(ctx, "/renew", due, &signed)
+		failure := kubeapi.New(&http.Client{Transport: transport, Timeout: 5 * time.Second}, "https://"+address).Create(ctx, Path, due, &signed)
 		if failure == nil {
 			return signed, nil
 		}
