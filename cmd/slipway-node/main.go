@@ -19,6 +19,7 @@ import (
 	"github.com/slipway/slipway/internal/node"
 	"github.com/slipway/slipway/internal/node/balancer"
 	"github.com/slipway/slipway/internal/node/daemon"
+	"github.com/slipway/slipway/internal/node/instance"
 	"github.com/slipway/slipway/internal/node/probe"
 	"github.com/slipway/slipway/internal/node/system"
 	"github.com/slipway/slipway/internal/nodeapi"
@@ -29,6 +30,7 @@ import (
 const usage = `usage: slipway-node COMMAND
 
   run         keep the firewall, the pod network and the add-ons
+  pull        make this cloud instance a node, and keep it one
   balance     pass connections from loopback to a ready API server
   session     answer the command line on standard input and output
   await-api   wait for this machine's API server
@@ -60,6 +62,8 @@ func run(arguments []string) error {
 	switch arguments[0] {
 	case "run":
 		return daemon.Run(ctx)
+	case "pull":
+		return instance.Run(ctx)
 	case "balance":
 		return balance(ctx)
 	case "await-api":

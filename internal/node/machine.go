@@ -68,3 +68,8 @@ func (m *Machine) Units(ctx context.Context) ([]nodeapi.UnitStatus, error) {
 
 // Log returns the lines of a service's log that tell why it fails.
 func (m *Machine) Log(ctx context.Context, unit string) ([]string, error) { return unitLog(ctx, unit) }
+
+// AllCertificates returns every certificate that has a key of the machine's own, by name.
+func (m *Machine) AllCertificates(ctx context.Context) (map[string]string, error) {
+	return certificates(ctx, struct{}{})
+}

@@ -174,11 +174,11 @@ type AgentConfig struct {
 	PodCIDR      netip.Prefix `json:"podCIDR,omitzero"`
 	ControlPlane bool         `json:"controlPlane,omitempty"`
 	// OtherNetwork says that an add-on, not the agent, makes the pod network.
-	OtherNetwork bool    `json:"otherNetwork,omitempty"`
-	Etcd         bool    `json:"etcd,omitempty"`
+	OtherNetwork bool `json:"otherNetwork,omitempty"`
+	Etcd         bool `json:"etcd,omitempty"`
 	// Pull says that `slipway-node pull` applies the add-ons and signs for the workers.
-	Pull bool `json:"pull,omitempty"`
-	Renewal      Renewal `json:"renewal"`
+	Pull    bool    `json:"pull,omitempty"`
+	Renewal Renewal `json:"renewal"`
 }
 
 // BalancerConfig is the content of BalancerConfigPath.

@@ -16,6 +16,7 @@ func (b *builder) agent() {
 	m := b.machine
 	config := nodeapi.AgentConfig{
 		Format: nodeapi.Format, Name: m.Name, Address: m.Address, ControlPlane: m.Has(spec.RoleControlPlane), Etcd: m.Has(spec.RoleEtcd),
+		Pull: b.pull != nil,
 	}
 	after := []string{UnitFirewall}
 	var groups []string
@@ -25,8 +26,10 @@ func (b *builder) agent() {
 		groups, after = []string{AgentGroup}, append(after, UnitBalancer)
 	}
 	reads := append(b.user(nodeapi.AgentCertificate, nodeapi.AgentUserPrefix+m.Name, groups...).paths(), nodeapi.AgentPath)
-	if config.ControlPlane {
+	if config.ControlPlane && !config.Pull {
 		reads = append(reads, b.jsonFile(nodeapi.AddonsPath, b.Addons), nodeapi.CertificatePath(nodeapi.AdminCertificate))
+	}
+	if config.ControlPlane {
 		b.backups()
 	}
 	config.Renewal = b.renewal(nodeapi.Unit{Name: UnitAgent, Reads: reads})

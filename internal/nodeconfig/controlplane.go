@@ -96,9 +96,15 @@ func (b *builder) apiServer() {
 		Unit:         nodeapi.Unit{Name: UnitAPIServer, Health: httpsURL(loopback, nodeapi.PortAPI) + "/readyz"},
 		description:  "Kubernetes API server",
 		after:        after,
+		unitLines:    b.gate(nodeapi.APIGatePath),
 		command:      options.command(b.program(assets.KubeAPIServer)),
 		serviceLines: append(serviceLines, "LimitNOFILE=1048576", b.apiServerRuntimeLimit()),
 	})
+	if b.pull != nil {
+		// The load balancer's name may come late, and the server reads this file again by itself.
+		unit := &b.config.Units[len(b.config.Units)-1]
+		unit.Reads = slices.DeleteFunc(unit.Reads, func(file string) bool { return file == serving.certificate })
+	}
 }
 
 // authenticationConfig lets callers without a credential ask for health and nothing else.
@@ -179,6 +185,7 @@ func (b *builder) controller(name, description string, port uint16, own flags) {
 		Unit:        nodeapi.Unit{Name: name, Reads: user.paths(), Health: httpsURL(loopback, port) + "/healthz"},
 		description: description,
 		after:       []string{UnitAPIServer},
+		unitLines:   b.gate(nodeapi.APIGatePath),
 		command:     options.command(b.program(name)),
 		// Starting the moment that the server is ready beats the component's own back-off.
 		serviceLines: []string{"ExecStartPre=-" + nodeapi.AgentPath + " await-api"},

@@ -48,7 +48,7 @@ func (b *builder) nodeRanges() []string {
 	ranges := []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"}
 	for _, m := range b.Machines {
 		for _, address := range m.Addresses() {
-			if !address.IsPrivate() {
+			if !address.IsPrivate() && (b.pull == nil || m.Name == b.machine.Name) {
 				ranges = append(ranges, address.String())
 			}
 		}

@@ -30,10 +30,24 @@ func EtcdVolume(clusterID string, m machine.Machine) *nodeapi.EtcdVolume {
 	return &nodeapi.EtcdVolume{Format: nodeapi.Format, ID: volume.ID, Devices: volume.Devices, ClusterID: clusterID, Member: m.Name}
 }
 
+// etcdMember returns the name of the machine's member. Where machines come and go by
+// themselves, a member outlives its machine, and is named after the group.
+func (b *builder) etcdMember() string {
+	if b.pull != nil {
+		return b.machine.Server.Group
+	}
+	return b.machine.Name
+}
+
 func (b *builder) etcd() {
-	m := b.machine
+	m, member := b.machine, b.etcdMember()
+	peerURL, names := EtcdPeerURL(m), []string{m.Name}
+	if b.pull != nil {
+		names = []string{nodeapi.EtcdPeerName(member)}
+		peerURL = fmt.Sprintf("https://%s:%d", names[0], nodeapi.PortEtcdPeer)
+	}
 	profile := pki.Profile{
-		CA: pki.EtcdCA, CommonName: m.Name, DNSNames: []string{m.Name},
+		CA: pki.EtcdCA, CommonName: m.Name, DNSNames: names,
 		// A member checks that a peer's connection comes from an address in its certificate.
 		Addresses: m.Addresses(), Server: true, Client: true,
 	}
@@ -47,6 +61,8 @@ func (b *builder) etcd() {
 	var mount []string
 	if b.config.EtcdVolume = EtcdVolume(b.ID, m); b.config.EtcdVolume != nil {
 		b.jsonFile(nodeapi.EtcdVolumePath, b.config.EtcdVolume)
+	}
+	if b.config.EtcdVolume != nil || b.pull != nil {
 		// Unlike a mount unit that has failed, this is tried again until a late volume is there.
 		mount = []string{"ExecStartPre=" + nodeapi.AgentPath + " mount-etcd"}
 	}
@@ -55,12 +71,12 @@ func (b *builder) etcd() {
 		Unit:        nodeapi.Unit{Name: UnitEtcd},
 		description: "etcd",
 		after:       []string{UnitFirewall},
-		unitLines:   []string{"RequiresMountsFor=" + nodeapi.EtcdDataDir},
+		unitLines:   append(b.gate(nodeapi.EtcdGatePath), "RequiresMountsFor="+nodeapi.EtcdDataDir),
 		command: flags{
-			"name":                        m.Name,
+			"name":                        member,
 			"data-dir":                    nodeapi.EtcdDataDir,
 			"listen-peer-urls":            httpsURL(m.Address, nodeapi.PortEtcdPeer),
-			"initial-advertise-peer-urls": EtcdPeerURL(m),
+			"initial-advertise-peer-urls": peerURL,
 			"listen-client-urls":          clientURL(loopback) + "," + clientURL(m.Address),
 			"advertise-client-urls":       clientURL(m.PeerAddress),
 			"cert-file":                   server.certificate,

@@ -40,7 +40,8 @@ func (b *builder) firewall() {
 	clusterOnly := func(port string) {
 		input = append(input, port+" ip saddr @core accept", port+" ip saddr @"+nodeapi.FirewallNodeSet+" accept", port+" drop")
 	}
-	if b.machine.Has(spec.RoleControlPlane) {
+	// A worker that joins by itself is no Node yet. The cloud's firewall guards that port.
+	if b.machine.Has(spec.RoleControlPlane) && b.pull == nil {
 		clusterOnly(fmt.Sprintf("tcp dport %d", nodeapi.PortIssuer))
 	}
 	// Masqueraded, a pod would pass for its node.

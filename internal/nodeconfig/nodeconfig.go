@@ -16,6 +16,7 @@ import (
 	"github.com/slipway/slipway/internal/machine"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/pki"
+	"github.com/slipway/slipway/internal/pull"
 	"github.com/slipway/slipway/internal/spec"
 )
 
@@ -41,6 +42,9 @@ type Cluster struct {
 	// CloudConfig holds the files of the Secret kube-system/cloud-config, by name. They
 	// have the cluster's cloud credential in them.
 	CloudConfig map[string]string
+
+	// pull is set where machines configure themselves.
+	pull *pull.Folder
 }
 
 // For returns the whole config of a machine. Its Node registers with the taints.

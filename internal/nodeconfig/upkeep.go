@@ -24,7 +24,7 @@ const (
 func (b *builder) backups() {
 	policy := b.Spec.BackupPolicy()
 	config := nodeapi.BackupConfig{
-		Format: nodeapi.Format, Host: b.machine.Name, Etcd: strings.Split(b.etcdServers(), ","),
+		Format: nodeapi.Format, Host: b.etcdMember(), Etcd: strings.Split(b.etcdServers(), ","),
 		Header:   backup.Header{Format: backup.Format, ClusterID: b.ID, ClusterName: b.Name},
 		Interval: policy.Interval.Or(DefaultBackupInterval), Retention: policy.Retention.Or(DefaultBackupRetention),
 	}
@@ -33,6 +33,12 @@ func (b *builder) backups() {
 		config.Store, config.InState = b.StateBackups, true
 	}
 	config.Credential = BackupCredential(config.Store, b.Keys)
+	if b.pull != nil && config.Store == "" {
+		config.Store, config.InState = "s3://"+b.pull.Bucket+"/"+b.pull.Backups, true
+		config.Credential = backup.Credential{Role: true, Region: b.pull.Region}
+	} else if b.pull != nil && strings.HasPrefix(config.Store, "s3:") && config.Credential.AccessKeyID == "" {
+		config.Credential.Role = true
+	}
 	b.jsonFile(nodeapi.BackupConfigPath, config)
 }
 
