@@ -15,16 +15,27 @@ func secureProxy(proxy spec.EgressProxy) string {
 	return cmp.Or(proxy.HTTPSProxy.URL(), proxy.HTTPProxy.URL())
 }
 
-// proxyVariables returns the environment for the spec's HTTP proxy, or nil if there is none.
+// proxyVariables is ProxyVariables for this machine.
 func (b *builder) proxyVariables(direct ...string) map[string]string {
-	proxy := b.Spec.EgressProxy
+	return proxyEnvironment(b.Spec, []string{b.machine.Address.String()}, direct)
+}
+
+// ProxyVariables returns the environment that sends a pod through the spec's HTTP proxy, or nil if there is none.
+// The cluster's own ranges, the spec's exclusions and the given hosts are reached directly. It may hold a password.
+func ProxyVariables(cluster spec.ClusterSpec, direct ...string) map[string]string {
+	return proxyEnvironment(cluster, nil, direct)
+}
+
+func proxyEnvironment(cluster spec.ClusterSpec, own, direct []string) map[string]string {
+	proxy := cluster.EgressProxy
 	secure := secureProxy(proxy)
 	if secure == "" {
 		return nil
 	}
-	direct = slices.Concat([]string{
-		"localhost", loopback.String(), b.machine.Address.String(), b.Spec.PodCIDR, b.Spec.ServiceClusterIPRange, ".svc", "." + b.Spec.ClusterDNSDomain,
-	}, direct, spec.SplitList(proxy.Excludes))
+	direct = slices.Concat(
+		[]string{"localhost", loopback.String()}, own,
+		[]string{cluster.PodCIDR, cluster.ServiceClusterIPRange, ".svc", "." + cluster.ClusterDNSDomain},
+		direct, spec.SplitList(proxy.Excludes))
 	variables := map[string]string{"https_proxy": secure, "http_proxy": proxy.HTTPProxy.URL(), "no_proxy": strings.Join(direct, ",")}
 	for name, value := range maps.Clone(variables) {
 		variables[strings.ToUpper(name)] = value
