@@ -19,6 +19,8 @@ type changeFlags struct {
 	detailedExitCode bool
 	timeout          time.Duration
 	output           format
+	target           targetFlag
+	out              string
 	// unchanged, if set, is the whole of a preview without changes.
 	unchanged string
 }
@@ -130,6 +132,7 @@ func (a *app) copyKubeconfig(ctx context.Context, o lifecycle.Operator, read use
 
 // change runs an apply, and prints its preview or its outcome.
 func (a *app) change(ctx context.Context, o lifecycle.Operator, f changeFlags) error {
+	f = a.withTarget(f)
 	return a.changeWith(ctx, f, func(ctx context.Context) (*lifecycle.Preview, error) {
 		return o.Apply(ctx, f.ApplyOptions)
 	}, func(p *lifecycle.Preview) { a.printOutcome(p, f.PrepareOnly) })

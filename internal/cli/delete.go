@@ -9,6 +9,7 @@ import (
 	"github.com/slipway/slipway/internal/kops"
 	"github.com/slipway/slipway/internal/lifecycle"
 	"github.com/slipway/slipway/internal/spec"
+	"github.com/slipway/slipway/internal/state"
 )
 
 func (a *app) deleteClusterCommand() *cobra.Command {
@@ -24,6 +25,10 @@ func (a *app) deleteClusterCommand() *cobra.Command {
 	flags.BoolVarP(&options.Execute, "yes", "y", false, "delete the cluster; without it, only show what would go")
 	flags.BoolVar(&options.Unregister, "unregister", false, "only forget the cluster, and leave its machines as they are")
 	flags.BoolVar(&options.DeleteBackups, "delete-backups", false, "also delete the cluster's backups from the state store, and the keys that they need")
+	flags.BoolVar(&options.DeleteVolumes, "delete-volumes", false, "on AWS, also delete the volumes of the cluster's workloads, with their data")
+	flags.StringVar(&options.ClusterID, "cluster-id", "", "on AWS, the `ID` of a cluster whose state is lost")
+	flags.StringVar(&options.Region, "region", "", "on AWS, the region of a cluster whose state is lost")
+	command.MarkFlagsMutuallyExclusive("unregister", "cluster-id")
 	addOutputFlag(command, &output)
 	a.addLoginFlags(command)
 	return command
@@ -39,6 +44,15 @@ func (a *app) deleteCluster(ctx context.Context, options lifecycle.DeleteOptions
 		return err
 	}
 	return a.print(output, d, func() {
+		if d.StateLost && len(d.Steps) == 0 {
+			a.printf("Nothing to delete: cluster %s has no state in %s", options.Name, o.Store)
+			if d.Searched != "" {
+				a.printf(", and nothing of Slipway's in %s", d.Searched)
+			}
+			a.printf(".\n")
+			a.list("\nKept:", d.Kept)
+			return
+		}
 		if options.Execute {
 			a.printf("Cluster %s is deleted.\n", options.Name)
 			a.list("\nKept:", d.Kept)
@@ -79,12 +93,23 @@ func (a *app) deleteGroup(ctx context.Context, o lifecycle.Operator, cluster, gr
 		return err
 	}
 	a.printf("Instance group %s is deleted.\n", group)
+	if entry.Config.OnAWS() && entry.Status.Started {
+		a.printf("Its instances, if it has any, run on until %s.\n", removalOfGroup(entry))
+		return nil
+	}
 	flags := " --prune --yes"
 	if entry.Config.OnCloud() {
 		flags = " --yes"
 	}
 	a.list("\nThese machines run on until `slipway update cluster --name "+cluster+flags+"` drains and removes them:", members)
 	return nil
+}
+
+func removalOfGroup(entry *state.Entry) string {
+	if entry.Status.Fleet.Target == state.TargetTerraform {
+		return "you drain them with `kubectl drain`, and run `slipway update cluster --name " + entry.Name() + " --target terraform` and `terraform apply`"
+	}
+	return "`slipway update cluster --name " + entry.Name() + " --yes` drains and removes them"
 }
 
 // deleteByFiles lets `delete` take manifests, and delete what they name.

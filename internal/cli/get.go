@@ -130,6 +130,9 @@ func (c storedCluster) row() []string {
 		hosts, stage = strconv.Itoa(len(status.Members)), "built"
 		if !status.Started {
 			stage = "not started"
+		} else if c.OnAWS() {
+			// Auto Scaling knows the number, and Terraform whether its files were applied.
+			hosts, stage = "-", map[state.Target]string{state.TargetDirect: "built", state.TargetTerraform: "rendered"}[status.Fleet.Target]
 		} else if status.Applied == nil {
 			stage = "unfinished"
 		}

@@ -19,11 +19,17 @@ func (a *app) printPreview(p *lifecycle.Preview) {
 	for _, h := range p.Hosts {
 		rows = append(rows, []string{h.Name, cmp.Or(h.Address, "-"), roleList(h.Roles), string(h.Action)})
 	}
-	a.table(rows)
+	if p.Fleet != nil {
+		a.printGroupChanges(p.Fleet.Groups)
+	} else {
+		a.table(rows)
+	}
 	a.printChanges(p)
 	a.printNotes(p.Notes)
 	if p.HasChanges() {
 		a.printf("\nNothing was changed. Add --yes to make these changes.\n")
+	} else if p.Fleet != nil && len(p.Waiting) > 0 {
+		a.printf("\nNo changes to the resources. These %s", rollAdvice(p))
 	} else {
 		a.printf("\nNo changes: the cluster matches its spec.\n")
 	}
@@ -108,6 +114,8 @@ func (a *app) printNotes(notes []string) {
 
 func (a *app) printOutcome(p *lifecycle.Preview, prepareOnly bool) {
 	switch {
+	case p.Fleet != nil && !p.Fleet.Validated:
+		a.printFleetOutcome(p)
 	case !p.HasChanges():
 		a.printf("No changes: cluster %s matches its spec, and nothing was restarted.\n", p.Cluster)
 	case len(p.Waiting) > 0 && slices.ContainsFunc(p.Hosts, func(h lifecycle.HostChanges) bool { return len(h.Replace) > 0 }):

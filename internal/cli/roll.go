@@ -75,7 +75,7 @@ func (a *app) rollingUpdateCommand() *cobra.Command {
 		case roll.Exec == "" && command.Flags().Changed("exec"):
 			return usageError(command, errors.New("the command of --exec is empty"))
 		}
-		change.Name, change.Limit = name, groups.limit()
+		change.Name, change.Limit, change.RollOnly = name, groups.limit(), true
 		return a.change(ctx, o, change)
 	})
 	command.Example = "  slipway rolling-update cluster --name demo --exec 'apt-get -y upgrade' --reboot --if-required --yes"

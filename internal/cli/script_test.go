@@ -47,7 +47,15 @@ func TestScripts(t *testing.T) {
 			env.Setenv("PATH", programs+string(os.PathListSeparator)+env.Getenv("PATH"))
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("KOPS_STATE_STORE", "file://"+filepath.Join(env.WorkDir, "store"))
-			return errors.Join(forbidHost(env, "PORT1"), forbidHost(env, "PORT2"))
+			err := errors.Join(forbidHost(env, "PORT1"), forbidHost(env, "PORT2"), forbidHost(env, "AWSPORT"))
+			// No script has an AWS to call, so a command that tries gets no further than this.
+			for _, name := range []string{"AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT"} {
+				env.Setenv(name, "http://127.0.0.1:"+env.Getenv("AWSPORT"))
+			}
+			env.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+			env.Setenv("AWS_ACCESS_KEY_ID", "dummy")
+			env.Setenv("AWS_SECRET_ACCESS_KEY", "dummy")
+			return err
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"snapshot": snapshot},
 	})

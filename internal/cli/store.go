@@ -11,6 +11,7 @@ import (
 	"github.com/slipway/slipway/internal/kops"
 	"github.com/slipway/slipway/internal/lifecycle"
 	"github.com/slipway/slipway/internal/spec"
+	"github.com/slipway/slipway/internal/state"
 )
 
 // withFiles lets a verb take manifests in place of a noun.
@@ -105,12 +106,17 @@ func (a *app) warnOfStored(documents spec.Loaded, config spec.Config) {
 // sayStored gives the next step after a spec was stored.
 func (a *app) sayStored(config spec.Config) {
 	a.warnOfProvider(config)
+	if store, err := state.Open(a.state); err == nil && config.OnAWS() && store.CheckServesMachines() != nil {
+		a.progress().Warn("`update cluster` will refuse this cluster: %v. `slipway state copy` takes it there", store.CheckServesMachines())
+	}
 	a.pause()
 	switch {
 	case config.AwaitsProvider():
 		fmt.Fprintln(a.stderr, "The spec is stored.")
 	case kops.Incomplete(config):
 		fmt.Fprintf(a.stderr, "Cluster %s has no control plane or no etcd yet; add its instance groups with `slipway create -f`.\n", config.Name())
+	case config.OnAWS():
+		fmt.Fprintf(a.stderr, "The spec is stored. To make the cluster match it, run `slipway update cluster --name %s` with --yes, or with --target terraform.\n", config.Name())
 	default:
 		fmt.Fprintf(a.stderr, "The spec is stored. To make the cluster match it, run `slipway update cluster --name %s --yes`.\n", config.Name())
 	}

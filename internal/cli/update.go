@@ -37,12 +37,13 @@ func (a *app) updateClusterCommand() *cobra.Command {
 	})
 	addAccessFlags(command, &access)
 	a.addChangeFlags(command, &change)
+	addTargetFlags(command, &change)
 	groups.add(command)
 	command.Flags().BoolVar(&change.Prune, "prune", false, "drain and reset the members that the spec no longer lists")
 	command.Flags().BoolVar(&kubeconfig, "create-kube-config", true, "merge the cluster's context into the kubeconfig")
 	command.Flags().BoolVar(&repair, "repair", false, "on a cloud, only replace the servers whose nodes have not been Ready for too long")
 	command.Flags().DurationVar(&after, "repair-after", lifecycle.DefaultRepairAfter, "how long --repair lets a node be NotReady")
-	for _, other := range []string{"instance-group", "instance-group-roles", "prune"} {
+	for _, other := range []string{"instance-group", "instance-group-roles", "prune", "target"} {
 		command.MarkFlagsMutuallyExclusive("repair", other)
 	}
 	return command

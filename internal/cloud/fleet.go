@@ -23,6 +23,8 @@ type Fleet interface {
 	// Export writes the resources that Survey would compare into a folder, as Terraform
 	// files, and reports whether that changed a file. It writes nothing to the cloud.
 	Export(ctx context.Context, inspection *Inspection, launch Launch, folder string) (changed bool, err error)
+	// Revisions returns, by group, the revision of the instances that the launch would start. It calls nothing.
+	Revisions(*Inspection, Launch) (map[string]string, error)
 
 	// The rest works on what exists, and even where the spec's images or subnets are gone.
 
@@ -105,8 +107,8 @@ type Group struct {
 	// Role is a value of pull.TagRole.
 	Role              string
 	Min, Max, Desired int
-	// Revision is that of the instances that it would start now.
-	Revision string
+	// Revision and Recipe are those of the instances that it would start now.
+	Revision, Recipe string
 	// Gone says that only instances are left of it.
 	Gone bool
 	// Fault is the cloud's word on why it has fewer instances than Desired, if it has one.
@@ -125,6 +127,8 @@ type Instance struct {
 	// State is Starting, Running, Stopped or Ending.
 	State    State
 	Revision string
+	// Recipe is the value of pull.TagRecipe, which a bastion lacks.
+	Recipe string
 	// Detached says that it has left its group, and waits to be drained and terminated.
 	Detached bool
 }

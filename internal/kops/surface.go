@@ -57,8 +57,7 @@ const (
 )
 
 var (
-	access    = harmless("Slipway reaches the API by itself, with credentials from the state store", "api-server= use-kubeconfig")
-	terraform = lacking("this release writes no Terraform", "target=direct out=")
+	access = harmless("Slipway reaches the API by itself, with credentials from the state store", "api-server= use-kubeconfig")
 )
 
 // Commands returns kOps's commands, each after its parent, with the flags that Slipway may lack.
@@ -68,7 +67,7 @@ func Commands() []Command {
 		command("", "",
 			harmless("progress always goes to standard error; -v shows more", "logtostderr alsologtostderr alsologtostderrthreshold= stderrthreshold= legacy_stderr_threshold_behavior"),
 			lacking("Slipway reads no such file; use --state or KOPS_STATE_STORE", "config=")),
-		command("create cluster", "", terraform,
+		command("create cluster", "",
 			lacking("this release supports IPv4 only", "ipv6"),
 			lacking("Slipway does not run on Google Cloud", "project= gce-service-account="),
 			lacking("Slipway does not install Karpenter", "instance-manager=cloudgroups"),
@@ -80,7 +79,7 @@ func Commands() []Command {
 		command("create secret encryptionconfig", "Secrets are always encrypted at rest, with a key that Slipway makes"),
 		command("delete cluster", "",
 			harmless("each wait has a deadline of its own", "count= interval= wait="),
-			lacking("Slipway deletes only what its state store knows", "external region=")),
+			lacking("Slipway deletes nothing by its name alone; for a cluster on AWS whose state is lost, give --cluster-id", "external")),
 		command("delete instance", "", access, harmless("a new server takes the place and the name of the old one", "surge=true")),
 		command("delete secret", "Slipway stores no secrets by name; for an SSH key, use `slipway delete sshpublickey`"),
 		command("describe", "use `slipway get`"),
@@ -100,7 +99,7 @@ func Commands() []Command {
 		command("toolbox dump", "", harmless("the dump is a folder, with all that Slipway can collect", "cloud-resources=true output/o=")),
 		command("toolbox enroll", "add the host to spec.hosts with `slipway edit instancegroup`, then run `slipway update cluster`"),
 		command("toolbox instance-selector", "write the machine types into the instance group"),
-		command("update cluster", "", terraform, access,
+		command("update cluster", "", access,
 			harmless("Slipway updates the control plane before the nodes", "ignore-kubelet-version-skew"),
 			harmless("store a key with `slipway create sshpublickey`", "ssh-public-key="),
 			lacking("Slipway makes the whole cluster match its spec", "lifecycle-overrides= phase=")),

@@ -37,6 +37,8 @@ type KubeconfigOptions struct {
 	Internal bool
 	// User, if set, names credentials that the file has already.
 	User string
+	// onlyIfBuilt fails with cloud.ErrNotBuilt, where the API has no address yet.
+	onlyIfBuilt bool
 }
 
 // Context is a kubeconfig context that was written.
@@ -53,7 +55,7 @@ func (o Operator) ExportKubeconfig(ctx context.Context, name string, options Kub
 		return nil, err
 	}
 	defer r.close()
-	if !r.entry.Status.Started {
+	if !r.entry.Status.Started && !r.onFleet() {
 		return nil, r.notStarted()
 	}
 	return r.exportKubeconfig(ctx, options)
@@ -65,14 +67,17 @@ func (r *run) exportKubeconfig(ctx context.Context, options KubeconfigOptions) (
 		return nil, err
 	}
 	authority := r.entry.Keys.Bundle(pki.KubernetesCA)
-	if moved := file.Claim(r.name, authority); moved != "" {
-		r.Display.Warn("%s had a context %s of another cluster; it is now called %s", file.Path, r.name, moved)
-	}
+	moved := file.Claim(r.name, authority)
 	server := apiServer{url: options.Server}
-	if server.url == "" {
-		if server, err = r.chooseServer(ctx, file.Server(r.name), options.Internal); err != nil {
-			return nil, err
-		}
+	switch {
+	case server.url != "":
+	case r.onFleet():
+		server, err = r.chooseFleetServer(ctx, file.Server(r.name), options)
+	default:
+		server, err = r.chooseServer(ctx, file.Server(r.name), options.Internal)
+	}
+	if err != nil {
+		return nil, err
 	}
 	entry := kubeconfig.Context{Name: r.name, Server: server.url, ServerName: server.name, Authority: authority, User: options.User}
 	if certificate, has := file.Credential(r.name); options.User == "" && (options.Admin > 0 || !has || r.nearItsEnd(certificate)) {
@@ -84,6 +89,9 @@ func (r *run) exportKubeconfig(ctx context.Context, options KubeconfigOptions) (
 	}
 	if err := file.Select(entry); err != nil {
 		return nil, err
+	}
+	if moved != "" {
+		r.Display.Warn("%s had a context %s of another cluster; it is now called %s", file.Path, r.name, moved)
 	}
 	return &Context{Name: r.name, File: file.Path, Server: server.url}, nil
 }

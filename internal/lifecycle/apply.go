@@ -2,9 +2,11 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/kubeapi"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/problem"
@@ -26,6 +28,10 @@ type ApplyOptions struct {
 	Prune bool
 	// Hold leaves every restart that interrupts something for a later run.
 	Hold bool
+	// RollOnly, on AWS, replaces the outdated instances and changes no resource.
+	RollOnly bool
+	// TerraformFolder, if set, gets files with which Terraform makes the resources. It goes with Execute and Hold.
+	TerraformFolder string
 	// AllowDowngrade lets this program replace the agents of a newer one.
 	AllowDowngrade bool
 	Roll           RollOptions
@@ -65,7 +71,7 @@ type application struct {
 func (a *application) narrow() bool { return a.remove != nil || a.rotate || a.repair != nil }
 
 func (o Operator) apply(ctx context.Context, operation string, a *application) (_ *Preview, err error) {
-	if ctx, a.run, err = o.open(ctx, a.Name, operationIf(a.Execute, operation)); err != nil {
+	if ctx, a.run, err = o.openToApply(ctx, operation, a); err != nil {
 		return nil, err
 	}
 	defer a.close()
@@ -74,6 +80,8 @@ func (o Operator) apply(ctx context.Context, operation string, a *application) (
 	case err != nil:
 	case a.config.OnAWS():
 		err = a.applyOnFleet(ctx)
+	case a.TerraformFolder != "":
+		err = fmt.Errorf("--target terraform is for clusters on AWS, and the cloudProvider of %s is %s; leave out --target", a.name, a.config.Cluster.Spec.CloudProvider)
 	case a.config.OnCloud():
 		err = a.applyOnCloud(ctx)
 	case a.repair != nil:
@@ -85,7 +93,9 @@ func (o Operator) apply(ctx context.Context, operation string, a *application) (
 		return nil, err
 	}
 	if a.Execute && a.Kubeconfig != nil && !a.PrepareOnly {
-		if a.preview.Context, err = a.exportKubeconfig(ctx, *a.Kubeconfig); err != nil {
+		options := *a.Kubeconfig
+		options.onlyIfBuilt = a.TerraformFolder != ""
+		if a.preview.Context, err = a.exportKubeconfig(ctx, options); err != nil && !(options.onlyIfBuilt && errors.Is(err, cloud.ErrNotBuilt)) {
 			return nil, fmt.Errorf("cluster %s is ready, but its kubeconfig was not written: %w; then run `slipway export kubeconfig --name %[1]s --admin`", a.name, err)
 		}
 	}

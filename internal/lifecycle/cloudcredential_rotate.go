@@ -32,6 +32,9 @@ func (o Operator) RotateCloudCredential(ctx context.Context, name string, execut
 		return nil, err
 	}
 	defer r.close()
+	if r.onFleet() {
+		return nil, fmt.Errorf("cluster %s holds no credential to rotate: on AWS, its machines use their IAM roles", name)
+	}
 	// Like a rotation of certificates, it works on the spec that the hosts have.
 	a := &application{run: r, ApplyOptions: ApplyOptions{Name: name, Execute: execute}, rotate: true, preview: newPreview(name)}
 	offered, outcome, err := a.tryCloudCredential(ctx)

@@ -46,17 +46,7 @@ func (r *run) deleteFromCloud(ctx context.Context, d *Deletion, options DeleteOp
 		// A restore may then build the cluster anywhere.
 		*known = state.Cloud{}
 	}
-	d.Cloud = remains.Deleted
-	for _, change := range remains.Deleted {
-		d.Steps = append(d.Steps, describeChange(change))
-	}
-	for _, kept := range remains.Kept {
-		name := kept.Name
-		if kept.ID != "" && kept.ID != name {
-			name += " (" + kept.ID + ")"
-		}
-		d.Kept = append(d.Kept, fmt.Sprintf("%s %s: %s", kept.Kind, name, kept.Reason))
-	}
+	d.describe(remains)
 	return nil
 }
 

@@ -20,6 +20,10 @@ func (o Operator) CopyState(ctx context.Context, name string, to *state.Store, e
 		return nil, err
 	}
 	defer source.close()
+	if source.entry.Status.Fleet.Folder.Bucket != "" {
+		return nil, fmt.Errorf("the launch templates and IAM roles of cluster %s name %s, from which its machines configure themselves, so its state cannot move; "+
+			"to keep a spare copy, replicate the bucket", name, o.Store)
+	}
 	other := o
 	other.Store = to
 	ctx, target, err := other.open(ctx, name, operationIf(execute, "state copy"))

@@ -2,12 +2,14 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/slipway/slipway/internal/assets"
 	"github.com/slipway/slipway/internal/backup"
+	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/kubeconfig"
 	"github.com/slipway/slipway/internal/pki"
 	"github.com/slipway/slipway/internal/plan"
@@ -23,6 +25,10 @@ type DeleteOptions struct {
 	Unregister bool
 	// DeleteBackups removes the cluster's backups from the state store too, and so its keys.
 	DeleteBackups bool
+	// DeleteVolumes, on AWS, also deletes the volumes of the cluster's workloads.
+	DeleteVolumes bool
+	// ClusterID and Region find a cluster on AWS whose state is lost.
+	ClusterID, Region string
 }
 
 // Deletion is what deleting a cluster does, or did.
@@ -34,10 +40,35 @@ type Deletion struct {
 	Cloud []plan.Change `json:"cloud,omitempty"`
 	// Kept names what stays behind.
 	Kept []string `json:"kept,omitempty"`
+	// StateLost says that only the cloud was left to ask. Searched is the place, if it had nothing to delete.
+	StateLost bool   `json:"stateLost,omitempty"`
+	Searched  string `json:"searched,omitempty"`
+	// unfinished says that the state is to stay.
+	unfinished bool
+}
+
+// describe adds what a cloud deletes and keeps.
+func (d *Deletion) describe(remains *cloud.Remains) {
+	d.Cloud = remains.Deleted
+	for _, change := range remains.Deleted {
+		d.Steps = append(d.Steps, describeChange(change))
+	}
+	for _, kept := range remains.Kept {
+		name := kept.Name
+		if kept.ID != "" && kept.ID != name {
+			name += " (" + kept.ID + ")"
+		}
+		d.Kept = append(d.Kept, fmt.Sprintf("%s %s: %s", kept.Kind, name, kept.Reason))
+	}
 }
 
 // Delete removes a cluster from its machines, and then from the store.
 func (o Operator) Delete(ctx context.Context, options DeleteOptions) (*Deletion, error) {
+	if stateless, err := o.isStateless(ctx, options); err != nil {
+		return nil, err
+	} else if stateless {
+		return o.deleteStateless(ctx, options)
+	}
 	ctx, r, err := o.open(ctx, options.Name, operationIf(options.Execute, "delete cluster"))
 	if err != nil {
 		return nil, err
@@ -49,8 +80,17 @@ func (o Operator) Delete(ctx context.Context, options DeleteOptions) (*Deletion,
 		err = r.recall(ctx, "")
 	case r.entry == nil:
 		err = r.notFound(r.name)
+	case options.DeleteVolumes && (options.Unregister || !r.onFleet()):
+		err = errors.New("--delete-volumes is for a cluster on AWS, and not with --unregister; leave it out")
 	case !options.Unregister:
 		err = r.deleteMachines(ctx, d, options)
+	case r.entry.Status.Fleet.Folder.Bucket != "":
+		folder := r.entry.Status.Fleet.Folder
+		d.Kept = append(d.Kept, fmt.Sprintf("s3://%s/%s, which the machines read, and which holds the cluster's keys; `slipway delete cluster --cluster-id %s` removes its resources",
+			folder.Bucket, folder.Prefix, r.entry.ID))
+	}
+	if d.unfinished {
+		return d, nil
 	}
 	if err == nil {
 		err = r.disposeOfBackups(ctx, d, options)
@@ -69,6 +109,9 @@ func (o Operator) Delete(ctx context.Context, options DeleteOptions) (*Deletion,
 }
 
 func (r *run) deleteMachines(ctx context.Context, d *Deletion, options DeleteOptions) error {
+	if r.onFleet() {
+		return r.deleteFleet(ctx, d, options)
+	}
 	if r.chooseProvider(r.entry.Config); r.onCloud {
 		return r.deleteFromCloud(ctx, d, options)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/kubeapi"
+	"github.com/slipway/slipway/internal/nodeconfig"
 	"github.com/slipway/slipway/internal/pki"
 	"github.com/slipway/slipway/internal/spec"
 	"github.com/slipway/slipway/internal/state"
@@ -26,6 +27,9 @@ type fleetAccess struct {
 	folder   *state.Folder
 	// request is about the spec that was last built or rendered, or else the stored one.
 	request cloud.FleetRequest
+	// recipes holds those that were read, by hash, and warned what the user has been told.
+	recipes map[string]*nodeconfig.Recipe
+	warned  []string
 
 	connecting sync.Mutex
 	api        *kubeapi.Client
@@ -35,7 +39,9 @@ type fleetAccess struct {
 func (r *run) onFleet() bool { return r.entry.Config.OnAWS() }
 
 // underTerraform reports whether Terraform makes the cluster's resources.
-func (r *run) underTerraform() bool { return r.entry.Status.Fleet.Target == state.TargetTerraform }
+func (r *run) underTerraform() bool {
+	return r.entry != nil && r.entry.Status.Fleet.Target == state.TargetTerraform
+}
 
 // begunConfig returns the spec that was last built or rendered. The stored one may have been edited since.
 func (r *run) begunConfig() spec.Config {
@@ -61,7 +67,7 @@ func (r *run) signInFleet(ctx context.Context) error {
 		return fmt.Errorf("the machines of cluster %s read s3://%s/%s, and %s holds only a copy of its state; give the store that it was built from in --state",
 			r.name, was.Bucket, was.Prefix, r.Store)
 	}
-	provider, account, err := openFleet(ctx, config)
+	provider, account, err := openFleet(ctx, config.Cluster.Spec.Region())
 	if err != nil {
 		return err
 	}
@@ -69,8 +75,8 @@ func (r *run) signInFleet(ctx context.Context) error {
 		return fmt.Errorf("cluster %s is in AWS account %s, region %s, and this command is signed in to account %s, region %s, where all of it would look gone; "+
 			"sign in to the former, as with AWS_PROFILE", r.name, built.Project, built.Region, account.Project, account.Region)
 	}
-	r.fleet = &fleetAccess{provider: provider, account: account, folder: folder, request: cloud.FleetRequest{
-		ClusterID: r.entry.ID, Config: config, Folder: folder.Folder, DefaultImages: maps.Clone(status.Fleet.DefaultImages),
+	r.fleet = &fleetAccess{provider: provider, account: account, folder: folder, recipes: map[string]*nodeconfig.Recipe{}, request: cloud.FleetRequest{
+		ClusterID: r.entry.ID, Config: config, Folder: folder.Folder, StateStore: r.Store.String(), DefaultImages: maps.Clone(status.Fleet.DefaultImages),
 	}}
 	return nil
 }

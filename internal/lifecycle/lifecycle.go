@@ -44,6 +44,8 @@ type run struct {
 	holder string
 	// lock is nil in a run that changes nothing.
 	lock *state.Lock
+	// lockLater is set while a run that may change something has postponed the lock.
+	lockLater func() error
 
 	entry *state.Entry
 	// recorded is the entry as the store has it, and nil if the store has none.
@@ -133,7 +135,7 @@ func (o Operator) openRunning(ctx context.Context, name, operation string, wante
 }
 
 func (r *run) notStarted() error {
-	return fmt.Errorf("cluster %s has not been started; start it with %s", r.name, r.command("update cluster"))
+	return fmt.Errorf("cluster %s has not been started; start it with %s", r.name, r.buildCommand())
 }
 
 func (o Operator) notFound(name string) error {

@@ -17,6 +17,7 @@ type Preview struct {
 	New bool `json:"new"`
 	// Cloud holds the changes to a cloud's resources, apart from the servers that must be drained first.
 	Cloud []plan.Change `json:"cloud,omitempty"`
+	Fleet *FleetPreview `json:"fleet,omitempty"`
 	// Changes are those that belong to no one host.
 	Changes []string      `json:"changes"`
 	Hosts   []HostChanges `json:"hosts"`
@@ -73,7 +74,7 @@ func (h HostChanges) Changing() bool {
 
 // HasChanges reports whether applying the spec changes anything.
 func (p *Preview) HasChanges() bool {
-	return len(p.Cloud)+len(p.Changes) > 0 || slices.ContainsFunc(p.Hosts, HostChanges.Changing)
+	return len(p.Cloud)+len(p.Changes) > 0 || p.Fleet != nil && p.Fleet.FilesChanged || slices.ContainsFunc(p.Hosts, HostChanges.Changing)
 }
 
 // describeUnborn fills in the preview from the spec alone.

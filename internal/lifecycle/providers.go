@@ -2,9 +2,9 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 
 	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/cloud/aws"
 	"github.com/slipway/slipway/internal/cloud/openstack"
 	"github.com/slipway/slipway/internal/cloud/openstack/auth"
 	"github.com/slipway/slipway/internal/spec"
@@ -20,9 +20,13 @@ type cloudAccess struct {
 	stale bool
 }
 
-// openFleet signs in to AWS as the operator.
-func openFleet(context.Context, spec.Config) (cloud.Fleet, state.CloudProject, error) {
-	return nil, state.CloudProject{}, errors.New("this build has no provider for AWS")
+// openFleet signs in to AWS as the operator. An empty region is the one of the operator's own settings.
+func openFleet(ctx context.Context, region string) (cloud.Fleet, state.CloudProject, error) {
+	provider, err := aws.New(ctx, region)
+	if err != nil {
+		return nil, state.CloudProject{}, err
+	}
+	return provider, state.CloudProject{Project: provider.Account(), Region: provider.Region()}, nil
 }
 
 // openCloud signs in as the operator. This is the only file that names a provider.

@@ -17,31 +17,48 @@ func (a *application) refuseUnsafeSpec() error {
 		return nil
 	}
 	was, is := a.entry.Status.Begun.Cluster.Spec, a.config.Cluster.Spec
-	var changed []string
-	fixed := func(name string, was, is any) {
-		if was != is {
-			changed = append(changed, fmt.Sprintf("%s is %v, and the spec says %v", name, was, is))
-		}
+	if a.entry.Status.Begun.OnAWS() {
+		// The rest depends on what exists, which an update finds out.
+		return a.refuseOtherPlace()
 	}
-	fixed("cloudProvider", was.CloudProvider, is.CloudProvider)
-	if a.config.OnAWS() && a.entry.Status.Begun.OnAWS() {
-		changed = a.config.ChangesRefusedOnAWS(*a.entry.Status.Begun)
+	var changed []string
+	if was.CloudProvider != is.CloudProvider {
+		changed = append(changed, describeFixed("cloudProvider", was.CloudProvider, is.CloudProvider))
 	}
 	if a.entry.Status.Started {
-		fixed("networking (kube_network_plugin)", was.Networking.Name(), is.Networking.Name())
-		if was.Networking.Calico != nil && is.Networking.Calico != nil {
-			fixed("Calico's address pool", was.Networking.Calico.Pool(), is.Networking.Calico.Pool())
-		}
-		fixed("podCIDR (kube_pods_subnet)", was.PodCIDR, is.PodCIDR)
-		fixed("serviceClusterIPRange (kube_service_addresses)", was.ServiceClusterIPRange, is.ServiceClusterIPRange)
-		fixed("clusterDNSDomain (cluster_name)", was.ClusterDNSDomain, is.ClusterDNSDomain)
-		fixed("nodeCIDRMaskSize (kube_network_node_prefix)", was.KubeControllerManager.NodeCIDRMaskSize, is.KubeControllerManager.NodeCIDRMaskSize)
+		changed = append(changed, changedClusterSettings(was, is)...)
 	}
 	if len(changed) == 0 {
 		return nil
 	}
+	return a.fixedSettingsError(changed)
+}
+
+// changedClusterSettings describes the differences in the settings that no running cluster can change.
+func changedClusterSettings(was, is spec.ClusterSpec) (changed []string) {
+	fixed := func(name string, was, is any) {
+		if was != is {
+			changed = append(changed, describeFixed(name, was, is))
+		}
+	}
+	fixed("networking (kube_network_plugin)", was.Networking.Name(), is.Networking.Name())
+	if was.Networking.Calico != nil && is.Networking.Calico != nil {
+		fixed("Calico's address pool", was.Networking.Calico.Pool(), is.Networking.Calico.Pool())
+	}
+	fixed("podCIDR (kube_pods_subnet)", was.PodCIDR, is.PodCIDR)
+	fixed("serviceClusterIPRange (kube_service_addresses)", was.ServiceClusterIPRange, is.ServiceClusterIPRange)
+	fixed("clusterDNSDomain (cluster_name)", was.ClusterDNSDomain, is.ClusterDNSDomain)
+	fixed("nodeCIDRMaskSize (kube_network_node_prefix)", was.KubeControllerManager.NodeCIDRMaskSize, is.KubeControllerManager.NodeCIDRMaskSize)
+	return changed
+}
+
+func describeFixed(name string, was, is any) string {
+	return fmt.Sprintf("%s is %v, and the spec says %v", name, was, is)
+}
+
+func (r *run) fixedSettingsError(changed []string) error {
 	return fmt.Errorf("cluster %s exists, and these settings cannot change on it:\n  %s\nput them back, or build a new cluster under another name",
-		a.name, strings.Join(changed, "\n  "))
+		r.name, strings.Join(changed, "\n  "))
 }
 
 // refuseUnsafeChanges stops what the hosts, as they are, cannot safely be asked to do.

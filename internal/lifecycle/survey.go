@@ -60,7 +60,7 @@ func (a *application) chooseConfig(ctx context.Context) error {
 		return a.notFound(a.name)
 	case a.narrow() && (a.entry.Status.Begun == nil || a.rotate && !a.entry.Status.Started):
 		return a.notStarted()
-	case a.narrow():
+	case a.narrow(), a.RollOnly && a.onFleet() && a.entry.Status.Started:
 		a.config = *a.entry.Status.Begun
 	default:
 		a.config = a.entry.Config

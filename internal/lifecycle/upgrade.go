@@ -218,14 +218,20 @@ func (a *application) reportRemovedAPIs(ctx context.Context) {
 // SetVersion stores another version of Kubernetes in a cluster's spec, and changes no host.
 // Without one it takes the next tested minor version. It returns the versions before and after.
 func (o Operator) SetVersion(ctx context.Context, name, version string, execute bool) (from, to string, err error) {
-	_, r, err := o.openExisting(ctx, name, operationIf(execute, "upgrade cluster"))
+	ctx, r, err := o.openExisting(ctx, name, operationIf(execute, "upgrade cluster"))
 	if err != nil {
 		return "", "", err
 	}
 	defer r.close()
 	from, to = r.kubernetesVersion(r.entry.Config.Cluster.Spec), strings.TrimPrefix(version, "v")
 	running, newest := from, from
-	if r.entry.Status.Started {
+	switch {
+	case !r.entry.Status.Started:
+	case r.onFleet():
+		if running, newest, err = r.fleetVersions(ctx); err != nil {
+			return "", "", err
+		}
+	default:
 		running, newest = r.serverVersions()
 	}
 	if to == "" {

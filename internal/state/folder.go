@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -110,15 +111,32 @@ func (f *Folder) List(ctx context.Context, area pull.Area) ([]Object, error) {
 	return objects, err
 }
 
-// Clear deletes all that is in the folder.
-func (f *Folder) Clear(ctx context.Context) error {
+// ListAll returns the objects of all areas.
+func (f *Folder) ListAll(ctx context.Context) ([]Object, error) {
 	found, _, err := f.backend.listPages(ctx, f.root+"/", nil)
+	var objects []Object
+	for _, o := range found {
+		if area, name, inArea := strings.Cut(o.name, "/"); inArea {
+			objects = append(objects, Object{Area: pull.Area(area), Name: name, Size: o.size, Modified: o.modified})
+		}
+	}
+	return objects, err
+}
+
+// Clear deletes the objects of all areas.
+func (f *Folder) Clear(ctx context.Context) error {
+	objects, err := f.ListAll(ctx)
 	if err != nil {
 		return err
 	}
+	return f.DeleteAll(ctx, objects)
+}
+
+// DeleteAll removes objects, a thousand in a request.
+func (f *Folder) DeleteAll(ctx context.Context, objects []Object) error {
 	var keys []types.ObjectIdentifier
-	for _, o := range found {
-		keys = append(keys, types.ObjectIdentifier{Key: new(f.Prefix + "/" + o.name)})
+	for _, o := range objects {
+		keys = append(keys, types.ObjectIdentifier{Key: new(f.backend.prefix + f.key(o.Area, o.Name))})
 	}
 	return f.backend.removeMany(ctx, f.root, keys)
 }

@@ -65,21 +65,15 @@ func (s *Store) Lock(ctx context.Context, name, operation string) (*Lock, error)
 		return nil, err
 	}
 	l := &Lock{store: s, name: name, token: rand.Text(), holder: CurrentHolder(operation), stopped: make(chan struct{})}
-	taken := func(current *lease) error {
-		if current != nil && s.backend.now().Before(current.Expires) && !current.Holder.Dead() {
-			return &LockedError{Cluster: name, Holder: current.Holder}
-		}
-		return nil
-	}
 	// Looking first keeps those who will be turned away out of the holder's way.
 	look := func(ctx context.Context) error {
 		current, err := l.readLease(ctx)
-		return cmp.Or(err, taken(current))
+		return cmp.Or(err, l.taken(current))
 	}
 	err := look(ctx)
 	if err == nil {
 		err = l.exclusive(unless(ctx, look), func(ctx context.Context, current *lease) error {
-			if err := taken(current); err != nil {
+			if err := l.taken(current); err != nil {
 				return err
 			}
 			return l.writeLease(ctx)
@@ -94,6 +88,20 @@ func (s *Store) Lock(ctx context.Context, name, operation string) (*Lock, error)
 	l.held, l.release = context.WithCancel(context.WithoutCancel(ctx))
 	go l.heartbeat()
 	return l, nil
+}
+
+func (l *Lock) taken(current *lease) error {
+	if current != nil && l.store.backend.now().Before(current.Expires) && !current.Holder.Dead() {
+		return &LockedError{Cluster: l.name, Holder: current.Holder}
+	}
+	return nil
+}
+
+// CheckUnlocked returns the *LockedError that Lock would. It writes nothing.
+func (s *Store) CheckUnlocked(ctx context.Context, name string) error {
+	l := &Lock{store: s, name: name}
+	current, err := l.readLease(ctx)
+	return cmp.Or(err, l.taken(current))
 }
 
 // Context ends with the context given to Store.Lock, on Release, and when the lock

@@ -176,7 +176,9 @@ func (e *s3Error) Error() string {
 }
 
 // Is makes only a missing key count as absence, and never a missing bucket or a bare 404.
-func (e *s3Error) Is(target error) bool { return target == os.ErrNotExist && e.code == "NoSuchKey" }
+func (e *s3Error) Is(target error) bool {
+	return target == os.ErrNotExist && e.code == "NoSuchKey" || target == ErrNoBucket && e.code == "NoSuchBucket"
+}
 
 func refusedWith(err error, codes ...string) bool {
 	refusal, ok := errors.AsType[*s3Error](err)

@@ -7,11 +7,14 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"time"
 )
 
 var (
 	// ErrNotFound means that the store surely has no such cluster.
 	ErrNotFound = errors.New("not found")
+	// ErrNoBucket means that S3 surely has no bucket of the store's name.
+	ErrNoBucket = errors.New("the bucket does not exist")
 	// ErrKops means that the name belongs to a cluster that kOps manages.
 	ErrKops = errors.New("managed by kOps")
 )
@@ -37,6 +40,9 @@ type Store struct{ backend backend }
 
 // String returns the store's location.
 func (s *Store) String() string { return s.backend.String() }
+
+// Now returns the time by the store's clock.
+func (s *Store) Now() time.Time { return s.backend.now() }
 
 // List returns the sorted names of the clusters, those of kOps among them.
 func (s *Store) List(ctx context.Context) ([]string, error) {
@@ -98,6 +104,19 @@ func (s *Store) Load(ctx context.Context, name string) (*Entry, error) {
 	}
 	stored.Keys = keys.Keys
 	return &stored.Entry, nil
+}
+
+// CheckUnchanged fails unless the store still has the generation of an entry that was loaded without the lock.
+func (s *Store) CheckUnchanged(ctx context.Context, e *Entry) error {
+	data, err := s.backend.read(ctx, path.Join(e.Name(), entryObject))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("reading the state of cluster %s: %w", e.Name(), err)
+	}
+	var stored storedEntry
+	if err != nil || decode(data, &stored) != nil || stored.ID != e.ID || stored.Generation != e.Generation {
+		return fmt.Errorf("another command changed cluster %s a moment ago, and this one has changed nothing; run it again", e.Name())
+	}
+	return nil
 }
 
 // explainAbsence tells a cluster that was never saved from one that lost its entry.
