@@ -13,6 +13,7 @@ import (
 
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/nodeconfig"
+	"github.com/slipway/slipway/internal/spec"
 )
 
 type object = map[string]any
@@ -25,11 +26,11 @@ func Render(cluster nodeconfig.Cluster, taints map[string][]string) (nodeapi.Add
 	if err != nil {
 		return nodeapi.Addons{}, err
 	}
-	if len(cluster.CloudConfig) > 0 {
+	if len(cluster.CloudConfig) > 0 || cluster.Spec.CloudProvider == spec.CloudAWS && len(proxySecret(cluster.Spec)) > 0 {
 		// The revision is no secret, and must not help to guess a password.
 		hash.Write(cluster.Keys.Encryption[0].Secret)
 	}
-	for _, item := range slices.Concat(access(), cloudConfig(cluster), network, coreDNS(cluster, taints), nodeLocalDNS(cluster)) {
+	for _, item := range slices.Concat(access(), cloudConfig(cluster), network, coreDNS(cluster, taints), nodeLocalDNS(cluster), aws(cluster)) {
 		content, err := json.Marshal(item)
 		if err != nil {
 			return nodeapi.Addons{}, fmt.Errorf("rendering the add-ons: %w", err)
@@ -65,10 +66,7 @@ func cloudConfig(cluster nodeconfig.Cluster) []object {
 	return []object{resource("v1", "Secret", "kube-system", CloudConfigSecret, object{"type": "Opaque", "data": data})}
 }
 
-const (
-	rbacGroup = "rbac.authorization.k8s.io"
-	managedBy = "app.kubernetes.io/managed-by"
-)
+const managedBy = "app.kubernetes.io/managed-by"
 
 // resource starts an object. Only an object with that label is ever pruned.
 func resource(apiVersion, kind, namespace, name string, body object) object {
@@ -78,19 +76,4 @@ func resource(apiVersion, kind, namespace, name string, body object) object {
 	}
 	body["apiVersion"], body["kind"], body["metadata"] = apiVersion, kind, metadata
 	return body
-}
-
-func rule(group string, resources ...string) object {
-	return object{"apiGroups": []string{group}, "resources": resources, "verbs": []string{"list", "watch"}}
-}
-
-func clusterRole(name string, rules ...object) object {
-	return resource(rbacGroup+"/v1", "ClusterRole", "", name, object{"rules": rules})
-}
-
-func binding(name, role string, subject object) object {
-	return resource(rbacGroup+"/v1", "ClusterRoleBinding", "", name, object{
-		"roleRef":  object{"apiGroup": rbacGroup, "kind": "ClusterRole", "name": role},
-		"subjects": []object{subject},
-	})
 }

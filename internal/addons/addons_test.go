@@ -59,6 +59,7 @@ func TestGolden(t *testing.T) {
 			UpstreamNameservers: []string{"192.0.2.53"}, StubDomains: map[string][]string{"corp.example.com": {"192.0.2.54:5353"}},
 			NodeLocalDNS: spec.NodeLocalDNS{Enabled: true},
 		}},
+		"aws":          onAWS(spec.CloudConfig{}),
 		"calico-vxlan": {Networking: spec.Networking{Calico: &spec.Calico{}}},
 		"calico-ipip":  {Networking: spec.Networking{Calico: &spec.Calico{IPIPMode: "CrossSubnet", MTU: 1400, Registry: "mirror.example/a/"}}},
 	} {

@@ -34,7 +34,7 @@ func addDrainFlags(command *cobra.Command, o *lifecycle.RollOptions) {
 	flags := command.Flags()
 	flags.DurationVar(&o.DrainTimeout, "drain-timeout", 15*time.Minute, "how long the pods of a node may take to leave")
 	flags.DurationVar(&o.PostDrainDelay, "post-drain-delay", 0, "a pause after each drain")
-	flags.DurationVar(&o.ValidationTimeout, "validation-timeout", 3*time.Minute, "how long a changed host may take to become healthy")
+	flags.DurationVar(&o.ValidationTimeout, "validation-timeout", 0, "how long a changed host may take to become healthy (default 3m, and 15m on AWS)")
 	flags.IntVar(&o.ValidateCount, "validate-count", 1, "how many checks in a row a changed host must pass")
 }
 

@@ -18,7 +18,7 @@ const cloudPause = 15 * time.Second
 
 // lookAtCloud is for a command that only reports, and can do so without the cloud.
 func (r *run) lookAtCloud(ctx context.Context) {
-	if !r.onCloud || time.Since(r.looked) < cloudPause {
+	if !r.onCloud || r.onFleet() || time.Since(r.looked) < cloudPause {
 		return
 	}
 	r.looked, r.unseen = time.Now(), r.surveyCloud(ctx, *r.entry.Status.Begun)
@@ -66,6 +66,9 @@ func (o Operator) ListInstances(ctx context.Context, name string) ([]Instance, e
 		return nil, err
 	}
 	defer r.close()
+	if r.onFleet() {
+		return r.fleetInstances(ctx)
+	}
 	stored := Instances(r.entry)
 	if !r.onCloud || r.entry.Status.Cloud.Project == "" {
 		return stored, nil

@@ -20,6 +20,13 @@ import (
 // later run knows which Nodes to open again, and which the user closed.
 const cordonAnnotation = "slipway/cordoned"
 
+// excludeLabel takes a Node out of the load balancers of Services, which a cordon does not. It
+// is set, with the value excludedForDrain, on a Node whose instance is terminated after the drain.
+const (
+	excludeLabel     = "node.kubernetes.io/exclude-from-external-load-balancers"
+	excludedForDrain = "slipway-drain"
+)
+
 const defaultDrainTimeout = 15 * time.Minute
 
 // nodeName is the Node that has the host's pods.
@@ -70,7 +77,11 @@ func (a *application) reopen(ctx context.Context, hosts []*host) error {
 		if node.Metadata.Annotations[cordonAnnotation] == "" {
 			return nil
 		}
-		return cordonPatch(nil)
+		patch := cordonPatch(nil)
+		if node.Metadata.Labels[excludeLabel] == excludedForDrain {
+			patch["metadata"].(object)["labels"] = object{excludeLabel: nil}
+		}
+		return patch
 	})
 }
 
@@ -90,7 +101,11 @@ func (a *application) drain(ctx context.Context, hosts []*host) error {
 		if node.Spec.Unschedulable {
 			return nil
 		}
-		return cordonPatch("true")
+		patch := cordonPatch("true")
+		if _, excluded := node.Metadata.Labels[excludeLabel]; a.fleet != nil && !excluded {
+			patch["metadata"].(object)["labels"] = object{excludeLabel: excludedForDrain}
+		}
+		return patch
 	})
 	if err == nil {
 		drainCtx, stop := context.WithCancelCause(ctx)

@@ -86,6 +86,9 @@ func (o Operator) Dump(ctx context.Context, options DumpOptions) (missing proble
 		return nil, err
 	})(ctx)
 
+	if r.onFleet() {
+		missing = append(missing, r.dumpFleet(ctx, options.MaxHosts, writeJSON)...)
+	}
 	hosts := append(r.where((*host).wasStarted, (*host).isCore), r.where((*host).wasStarted, not((*host).isCore))...)
 	missing = append(missing, survey(hosts[:min(len(hosts), options.MaxHosts)], func(h *host) problem.List {
 		if !h.isUp() || h.facts.Identity.ClusterID != r.entry.ID {
@@ -97,6 +100,23 @@ func (o Operator) Dump(ctx context.Context, options DumpOptions) (missing proble
 	})...)
 	about := object{"format": 1, "slipway": version.String(), "created": time.Now().UTC(), "missing": missing}
 	return missing, errors.Join(context.Cause(ctx), writeJSON("bundle.json", about))
+}
+
+// dumpFleet writes the groups, and what the instances say of themselves. Slipway has no login there.
+func (r *run) dumpFleet(ctx context.Context, most int, writeJSON func(string, any) error) problem.List {
+	view, err := r.viewFleet(ctx, false)
+	if err != nil {
+		return problem.List{{Component: "AWS", Cause: err.Error()}}
+	}
+	ids := idsOf(append(view.where(func(i instance) bool { return i.isCore() }), view.where(func(i instance) bool { return !i.isCore() })...))
+	reports, err := r.fleetReports(ctx, ids[:min(len(ids), most)])
+	for id, report := range reports {
+		err = errors.Join(err, writeJSON(filepath.Join("hosts", id, "report.json"), report))
+	}
+	if err = errors.Join(err, writeJSON("groups.json", view.groups)); err != nil {
+		return problem.List{{Component: "AWS", Cause: err.Error()}}
+	}
+	return nil
 }
 
 func dumpHost(ctx context.Context, h *host, limit time.Duration, write func(string, []byte) error) problem.List {

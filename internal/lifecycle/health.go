@@ -45,6 +45,9 @@ func inOrder(checks ...check) check {
 
 // liveAPI returns a client of the first API server that says it is ready.
 func (r *run) liveAPI(ctx context.Context) (*kubeapi.Client, problem.List) {
+	if r.fleet != nil {
+		return r.balancedAPI(ctx)
+	}
 	servers := r.where((*host).isControlPlane, (*host).hasSession)
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
@@ -131,6 +134,9 @@ func (r *run) addonsApplied(ctx context.Context, api *kubeapi.Client) (problem.L
 	var record kubeapi.ConfigMap
 	if err := api.Get(ctx, addonRecord, &record); err != nil && !kubeapi.IsNotFound(err) {
 		return nil, err
+	}
+	if r.fleet != nil {
+		return r.liveAddonsApplied(ctx, record.Data["revision"])
 	}
 	if applied, _ := strconv.ParseInt(record.Data["generation"], 10, 64); applied >= r.entry.Status.AddonsGeneration { // 0 without a record
 		return nil, nil

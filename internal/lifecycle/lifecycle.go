@@ -121,7 +121,9 @@ func (o Operator) openRunning(ctx context.Context, name, operation string, wante
 	if err != nil {
 		return nil, nil, err
 	}
-	if err = r.notStarted(); r.entry.Status.Started {
+	if err = r.notStarted(); r.entry.Status.Started && r.onFleet() {
+		err = r.signInFleet(ctx)
+	} else if r.entry.Status.Started {
 		for _, step := range first {
 			step(r, ctx)
 		}

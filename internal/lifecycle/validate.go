@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway/slipway/internal/addons"
 	"github.com/slipway/slipway/internal/kubeapi"
 	"github.com/slipway/slipway/internal/nodeconfig"
 	"github.com/slipway/slipway/internal/preflight"
@@ -67,7 +68,9 @@ func (o Operator) Validate(ctx context.Context, options ValidateOptions) (*Valid
 		}
 		pause := options.Interval
 		if passes++; !result.Healthy {
-			passes, pause = 0, min(pause, time.Second)
+			if passes, pause = 0, min(pause, time.Second); r.onFleet() {
+				pause = fleetPause
+			}
 			// No amount of waiting mends an expired certificate.
 			if expired || time.Now().After(deadline) {
 				r.explain(ctx, result.Failures)
@@ -98,6 +101,9 @@ func (r *run) reconnect(ctx context.Context, hosts []*host) {
 }
 
 func (r *run) validate(ctx context.Context, probe bool) (v *Validation, expired bool) {
+	if r.onFleet() {
+		return r.validateFleet(ctx, probe), false
+	}
 	v = &Validation{Cluster: r.name, Passed: []string{}}
 	var found problem.List
 	note := func(asked []*host, problems problem.List, passed string, args ...any) {
@@ -152,22 +158,29 @@ func (r *run) validate(ctx context.Context, probe bool) (v *Validation, expired 
 		return r.unenforcedPolicies(ctx, api)
 	})(ctx)
 
-	v.Failures, v.Warnings = append(found, unanswered...).Split()
-	v.Failures, v.Warnings = append(problem.List{}, v.Failures...), append(problem.List{}, v.Warnings...)
-	v.Healthy = len(v.Failures) == 0
 	for _, h := range members {
 		v.Hosts = append(v.Hosts, HostStatus{
 			Name: h.Name, Address: h.machine.Address.String(), Roles: h.machine.Roles,
 			Version: nodes[h.Name].Status.NodeInfo.KubeletVersion, Cordoned: nodes[h.Name].Spec.Unschedulable,
-			Healthy: !slices.ContainsFunc(v.Failures, func(p problem.Problem) bool { return p.Host == h.Name }),
 		})
 	}
-	if r.runningSpec().Networking.Builtin != nil {
+	v.conclude(append(found, unanswered...), r.runningSpec())
+	return v, expired
+}
+
+// conclude judges the cluster and its hosts by all that was found.
+func (v *Validation) conclude(found problem.List, cluster spec.ClusterSpec) {
+	v.Failures, v.Warnings = found.Split()
+	v.Failures, v.Warnings = append(problem.List{}, v.Failures...), append(problem.List{}, v.Warnings...)
+	v.Healthy = len(v.Failures) == 0
+	for i, h := range v.Hosts {
+		v.Hosts[i].Healthy = !slices.ContainsFunc(v.Failures, func(p problem.Problem) bool { return p.Host == h.Name })
+	}
+	if cluster.Networking.Builtin != nil {
 		v.Notes = append(v.Notes, noPolicyNote)
 	}
 	// The likeliest cause of all the rest comes first.
 	slices.SortStableFunc(v.Failures, func(p, q problem.Problem) int { return cmp.Compare(causeRank(p), causeRank(q)) })
-	return v, expired
 }
 
 func causeRank(p problem.Problem) int {
@@ -206,13 +219,16 @@ func (r *run) systemPodProblems(ctx context.Context, api *kubeapi.Client) (probl
 		critical := pod.Spec.PriorityClassName == "system-cluster-critical" || pod.Spec.PriorityClassName == "system-node-critical"
 		ended := pod.Metadata.DeletionTimestamp != "" || pod.Status.Phase == "Succeeded" || pod.Status.Phase == "Failed"
 		if critical && !ended && pod.Problem() != "" {
-			found = append(found, podProblem(ctx, api, pod))
+			p := podProblem(ctx, api, pod)
+			p.Warning = pod.Metadata.Labels[addons.OptionalLabel] != ""
+			found = append(found, p)
 		}
 	}
-	if len(found) > 0 {
+	if faults, _ := found.Split(); len(faults) > 0 {
 		return found, nil
 	}
-	return dnsServes(ctx, api)
+	dns, err := dnsServes(ctx, api)
+	return append(found, dns...), err
 }
 
 func (r *run) unenforcedPolicies(ctx context.Context, api *kubeapi.Client) (problem.List, error) {
