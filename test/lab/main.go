@@ -21,6 +21,7 @@ import (
 var errUsage = errors.New(`usage:
   hack/lab hosts N -- CMD...            run CMD beside N bare machines
   hack/lab openstack -- CMD...          run CMD beside an OpenStack whose servers boot as machines
+  hack/lab aws -- CMD...                run CMD beside an AWS (moto) whose instances boot as machines
   hack/lab power off|on|wipe ADDRESS    inside CMD: cut the power, boot, or boot a fresh disk
   hack/lab exec SERVER CMD...           inside a cloud's CMD: run a command as root on a server
   hack/lab name NAME ADDRESS            inside CMD: add a DNS record`)
@@ -48,14 +49,16 @@ func dispatch(args []string) (status int, err error) {
 		return runHosts(count, args[3:])
 	case len(args) > 2 && args[0] == "openstack" && args[1] == "--":
 		return runOpenStack(args[2:])
+	case len(args) > 2 && args[0] == "aws" && args[1] == "--":
+		return runAWS(args[2:])
 	case len(args) == 3 && args[0] == "power":
 		return 0, power(engine.PowerAction(args[1]), args[2])
 	case len(args) > 2 && args[0] == "exec":
 		return execute(args[1], args[2:])
 	case len(args) == 3 && args[0] == "name":
 		return 0, addName(args[1], args[2])
-	case len(args) > 0 && (args[0] == "aws" || args[0] == "hetzner"):
-		return 0, fmt.Errorf("the %s lab is not available; `hack/lab hosts` and `hack/lab openstack` are", args[0])
+	case len(args) > 0 && args[0] == "hetzner":
+		return 0, errors.New("the hetzner lab is not available; `hack/lab hosts`, `hack/lab openstack` and `hack/lab aws` are")
 	}
 	return 0, errUsage
 }
@@ -64,7 +67,7 @@ func dispatch(args []string) (status int, err error) {
 func enclosingLab() (lab, error) {
 	dir := os.Getenv("LAB_DIR")
 	if dir == "" {
-		return lab{}, errors.New("this works only inside the CMD of `hack/lab hosts N -- CMD` or `hack/lab openstack -- CMD`")
+		return lab{}, errors.New("this works only inside the CMD of `hack/lab hosts N -- CMD` or `hack/lab openstack|aws -- CMD`")
 	}
 	return lab{dir: dir}, nil
 }

@@ -45,7 +45,7 @@ type openStack struct {
 
 // hasCloud reports whether the lab's machines are a cloud's servers.
 func (l lab) hasCloud() bool {
-	_, err := os.Stat(l.path("openstack"))
+	_, err := os.Stat(l.path("api.log"))
 	return err == nil
 }
 

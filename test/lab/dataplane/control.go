@@ -131,7 +131,7 @@ func (p *Plane) answer(conn *net.UnixConn) (status int, err error) {
 		return 0, m.guest.Power(question.Action)
 	}
 	m.mutex.Lock()
-	off := m.running == nil
+	off, environment := m.running == nil, m.spec.Environment
 	m.mutex.Unlock()
 	if off {
 		return 0, fmt.Errorf("machine %s is off", question.Machine)
@@ -142,6 +142,9 @@ func (p *Plane) answer(conn *net.UnixConn) (status int, err error) {
 		_, _ = io.Copy(io.Discard, conn)
 		hungUp()
 	}()
+	if len(environment) > 0 {
+		question.Command = slices.Concat([]string{"env"}, environment, question.Command)
+	}
 	command := m.guest.Command(ctx, question.Command...)
 	command.Stdin, command.Stdout, command.Stderr = files[0], files[1], files[2]
 	// runc passes this signal on to the command.

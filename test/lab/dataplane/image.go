@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/slipway/slipway/internal/cloud/local/engine"
@@ -33,9 +34,15 @@ func (m Machine) seed() (map[string]string, error) {
 	for _, address := range m.NameServers {
 		fmt.Fprintln(&resolvers, "nameserver", address)
 	}
-	return map[string]string{
+	files := map[string]string{
 		seedDir + "meta-data": string(metadata),
 		seedDir + "user-data": string(m.UserData),
 		"/etc/resolv.conf":    resolvers.String(),
-	}, err
+	}
+	if len(m.Environment) > 0 {
+		files["/etc/environment"] = strings.Join(m.Environment, "\n") + "\n"
+		files["/etc/systemd/system.conf.d/lab.conf"] = "[Manager]\nDefaultEnvironment=" + strings.Join(m.Environment, " ") + "\n"
+	}
+	maps.Copy(files, m.Files)
+	return files, err
 }

@@ -159,7 +159,11 @@ func routerRules(router Router) string {
 		inbound = append(inbound, fmt.Sprintf("ip daddr %s dnat to %s", floating.Public, floating.Private))
 		outbound = append(outbound, fmt.Sprintf("ip saddr %s snat to %s", floating.Private, floating.Public))
 	}
-	rules := chain(outbound)
+	var shared []string
+	for _, gateway := range router.NATGateways {
+		shared = append(shared, fmt.Sprintf("ip saddr %s snat to %s", gateway.Subnet, gateway.Public))
+	}
+	rules := chain(outbound) + chain(shared)
 	if router.SourceNAT && len(router.Outside.Addresses) > 0 {
 		rules += fmt.Sprintf("\t\tsnat to %s\n", router.Outside.Addresses[0].Addr())
 	}

@@ -54,6 +54,14 @@ type Router struct {
 	// SourceNAT lets addresses without a floating IP out.
 	SourceNAT   bool
 	FloatingIPs []FloatingIP
+	// NATGateways let out only the addresses of their subnets.
+	NATGateways []NATGateway
+}
+
+// NATGateway is the public address from which a subnet reaches the Internet.
+type NATGateway struct {
+	Subnet netip.Prefix
+	Public netip.Addr
 }
 
 // FloatingIP is a public address that stands for a private one, in both directions.
@@ -61,7 +69,7 @@ type FloatingIP struct {
 	Public, Private netip.Addr
 }
 
-// Machine is a server. Its host name, user data, keys and name servers count at its first boot only.
+// Machine is a server. Its host name, user data, keys, name servers, files and environment count at its first boot only.
 type Machine struct {
 	ID, Hostname string
 	// Aliases are further words, such as a floating IP, by which Power and Exec find it.
@@ -69,6 +77,10 @@ type Machine struct {
 	UserData    []byte
 	PublicKeys  []string
 	NameServers []netip.Addr
+	// Files are further ones on its disk, by their absolute paths.
+	Files map[string]string
+	// Environment, as NAME=VALUE without spaces, is given to every unit, login and Exec.
+	Environment []string
 	Ports       []Port
 	Disks       []Disk
 	Off         bool
