@@ -96,14 +96,22 @@ func (a *app) restoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			change = a.withTarget(change)
 			change.Kubeconfig = &lifecycle.KubeconfigOptions{}
 			return a.changeWith(ctx, change, func(ctx context.Context) (*lifecycle.Preview, error) {
 				return o.Restore(ctx, wanted, without, change.ApplyOptions)
-			}, func(p *lifecycle.Preview) { a.printf("Cluster %s is restored, and ready.\n", p.Cluster) })
+			}, func(p *lifecycle.Preview) {
+				if change.Renders() {
+					a.printf("Terraform's files for cluster %s are in %s. Run `terraform apply`, and then this command without --target and with --yes.\n", p.Cluster, change.TerraformFolder)
+					return
+				}
+				a.printf("Cluster %s is restored, and ready.\n", p.Cluster)
+			})
 		},
 	}
 	files.add(command)
 	a.addChangeFlags(command, &change)
+	addTargetFlags(command, &change)
 	command.Flags().StringSliceVar(&without, "without", nil, "`hosts` that are gone for good, and leave the cluster")
 	command.Flags().BoolVar(&change.Prune, "prune", false, "reset the members that the spec no longer lists")
 	command.Flags().StringVar(&wanted, "backup", "", "latest, a backup's `ID` or the start of it, or the path of a backup's file")

@@ -32,7 +32,7 @@ func (a *app) createClusterCommand() *cobra.Command {
 			a.warnOfUnused(cloudFlags)
 		}
 		check := loaded.CheckStorable
-		if change.Execute && !dryRun && !loaded.Config.AwaitsProvider() {
+		if (change.Execute || change.Renders()) && !dryRun && !loaded.Config.AwaitsProvider() {
 			check = loaded.Check
 		}
 		if err := check(); err != nil {
@@ -44,7 +44,7 @@ func (a *app) createClusterCommand() *cobra.Command {
 			a.warnOfProvider(config)
 			return a.printDocuments(change.output, documents, false)
 		case awaits && change.Execute:
-			return fmt.Errorf("--cloud: this release builds no cluster on %s; leave out --yes to store the spec only, or use --cloud openstack or local", config.Cluster.Spec.CloudProvider)
+			return fmt.Errorf("--cloud: this release builds no cluster on %s; leave out --yes to store the spec only, or use --cloud aws, openstack or local", config.Cluster.Spec.CloudProvider)
 		case !awaits:
 			config.SetDefaults()
 		}
@@ -60,21 +60,24 @@ func (a *app) createClusterCommand() *cobra.Command {
 			return nil
 		}
 		change.Name, change.Kubeconfig = name, &lifecycle.KubeconfigOptions{}
-		if err := a.change(ctx, o, change); err != nil || change.Execute {
+		if err := a.change(ctx, o, change); err != nil || change.Execute || change.Renders() {
 			return err
 		}
 		a.sayStored(config)
 		return nil
 	})
 	command.Example = "  sudo slipway create cluster --cloud local --name demo --node-count 2 --local-egress --yes\n" +
+		"  slipway create cluster --cloud aws --name demo.k8s.local --state s3://BUCKET --zones eu-west-1a,eu-west-1b,eu-west-1c \\\n" +
+		"    --control-plane-count 3 --topology private --yes\n" +
 		"  slipway create cluster --cloud openstack --name demo.k8s.local --zones nova --image debian-12 --os-ext-net public \\\n" +
 		"    --control-plane-count 3 --topology private --bastion --api-loadbalancer-type public --yes\n" +
 		"  slipway create cluster --cloud local --name demo --set spec.kubelet.maxPods=60 --dry-run -o yaml"
 	a.addChangeFlags(command, &change)
+	addTargetFlags(command, &change)
 	addEditFlags(command, &options.Edits)
 	flags := command.Flags()
 	flags.BoolVar(&dryRun, "dry-run", false, "print the manifest, and store nothing")
-	flags.StringVar(&options.Cloud, "cloud", "", "where the machines come from: openstack or local; a spec for aws or hetzner is stored, but not built")
+	flags.StringVar(&options.Cloud, "cloud", "", "where the machines come from: aws, openstack or local; a spec for hetzner is stored, but not built")
 	options.ControlPlane.Count = flags.Int("control-plane-count", 0, "the number of control-plane machines (default one for each control-plane zone, or 1)")
 	options.Nodes.Count = flags.Int("node-count", 0, "the number of workers (default one for each zone, or 1)")
 	flags.StringVar(&options.KubernetesVersion, "kubernetes-version", "", "the version of Kubernetes (default "+spec.DefaultKubernetesVersion+")")

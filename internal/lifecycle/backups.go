@@ -52,6 +52,9 @@ func (o Operator) CreateBackup(ctx context.Context, name string) (*Backup, error
 // has one too; with none of those left, it is read from a member of etcd.
 func (r *run) backUp(ctx context.Context, kind backup.Kind) (*Backup, error) {
 	r.Display.Step("Taking a backup")
+	if r.onFleet() {
+		return r.backUpFleet(ctx, kind)
+	}
 	var found problem.List
 	for _, h := range r.where((*host).isControlPlane, (*host).isLocked, (*host).isRunning) {
 		id, err := h.agent.Backup(ctx, kind)
@@ -105,13 +108,18 @@ func (r *run) keep(ctx context.Context, b *Backup) error {
 	if err != nil {
 		return err
 	}
-	content, err := r.Store.OpenBackup(ctx, r.name, b.ID)
+	return r.readBack(ctx, b.ID)
+}
+
+// readBack verifies the state store's copy of a backup.
+func (r *run) readBack(ctx context.Context, id string) error {
+	content, err := r.Store.OpenBackup(ctx, r.name, id)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
 	if _, err := backup.Read(content, io.Discard); err != nil {
-		return fmt.Errorf("backup %s, as read back from %s: %w", b.ID, r.Store, err)
+		return fmt.Errorf("backup %s, as read back from %s: %w", id, r.Store, err)
 	}
 	return nil
 }
@@ -164,7 +172,7 @@ func (o Operator) Backups(ctx context.Context, name string) ([]*Backup, error) {
 		return nil, err
 	}
 	defer r.close()
-	if r.entry != nil {
+	if r.entry != nil && !r.onFleet() {
 		r.chooseProvider(r.entry.Config)
 		if err := r.observeMembers(ctx, func(h *host) bool { return h.isControlPlane() && h.wasStarted() }); err != nil {
 			return nil, err
@@ -172,8 +180,10 @@ func (o Operator) Backups(ctx context.Context, name string) ([]*Backup, error) {
 		for _, h := range r.where(func(h *host) bool { return h.down != nil }) {
 			r.Display.Warn("the backups on %s are not listed: %s", h.Name, h.down.Cause)
 		}
-	} else if err := r.recall(ctx, ""); err != nil {
-		return nil, err
+	} else if r.entry == nil {
+		if err := r.recall(ctx, ""); err != nil {
+			return nil, err
+		}
 	}
 	backups, unread := r.listBackups(ctx)
 	for _, p := range unread {
@@ -232,11 +242,7 @@ func (r *run) listBackups(ctx context.Context) (backups []*Backup, found problem
 		}
 	}
 	if store != "" && !storeRead {
-		keys := r.entry.Keys
-		if credential, err := r.cloudCredential(r.entry.Config.Cluster.Spec); err == nil { // else opening the store says what is wrong
-			keys.CloudCredential = credential.Login
-		}
-		place, err := backup.OpenPlace(store, nodeconfig.BackupCredential(store, keys))
+		place, err := r.openBackupStore(ctx, store)
 		var items []backup.Item
 		if err == nil {
 			listCtx, cancel := context.WithTimeout(ctx, 15*time.Second)
@@ -253,6 +259,18 @@ func (r *run) listBackups(ctx context.Context) (backups []*Backup, found problem
 	}
 	slices.SortFunc(backups, func(a, b *Backup) int { return cmp.Compare(b.ID, a.ID) })
 	return backups, found
+}
+
+func (r *run) openBackupStore(ctx context.Context, store string) (backup.Place, error) {
+	keys := r.entry.Keys
+	if r.onFleet() && strings.HasPrefix(store, "s3:") && keys.BackupStore.AccessKeyID == "" {
+		// The control plane uses its role.
+		return openAsOperator(ctx, r.entry.Config.Cluster.Spec.Region(), store)
+	}
+	if credential, err := r.cloudCredential(r.entry.Config.Cluster.Spec); err == nil { // else opening the store says what is wrong
+		keys.CloudCredential = credential.Login
+	}
+	return backup.OpenPlace(store, nodeconfig.BackupCredential(store, keys))
 }
 
 // backupProblems warns when losing the machines would lose more than a day, or two intervals.

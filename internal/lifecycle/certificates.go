@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"sync"
 	"cmp"
 	"context"
 	"crypto/x509"
@@ -41,26 +42,39 @@ func (o Operator) Certificates(ctx context.Context, name string) ([]Certificate,
 }
 
 func (r *run) listCertificates(ctx context.Context) ([]Certificate, problem.List) {
-	describe := func(host, name string, parsed *x509.Certificate) Certificate {
-		return Certificate{Host: host, Name: name, Expires: parsed.NotAfter, lifetime: pki.Lifetime(parsed)}
+	if r.onFleet() {
+		return r.fleetCertificates(ctx)
 	}
-	hosts := r.where((*host).hasSession, (*host).wasStarted)
-	byHost := make([][]Certificate, len(hosts))
-	found := survey(hosts, func(h *host) (found problem.List) {
+	var mu sync.Mutex
+	byHost := map[string]map[string]string{}
+	unread := survey(r.where((*host).hasSession, (*host).wasStarted), func(h *host) problem.List {
 		texts, err := h.agent.Certificates(ctx)
 		if err != nil {
 			return h.fault("certificates", err, "")
 		}
-		for name, text := range texts {
+		mu.Lock()
+		defer mu.Unlock()
+		byHost[h.Name] = texts
+		return nil
+	})
+	all, damaged := r.parseCertificates(byHost)
+	return all, append(unread, damaged...)
+}
+
+// parseCertificates takes each host's certificates by name, and adds the authorities'.
+func (r *run) parseCertificates(byHost map[string]map[string]string) (all []Certificate, found problem.List) {
+	describe := func(host, name string, parsed *x509.Certificate) Certificate {
+		return Certificate{Host: host, Name: name, Expires: parsed.NotAfter, lifetime: pki.Lifetime(parsed)}
+	}
+	for _, host := range slices.Sorted(maps.Keys(byHost)) {
+		for name, text := range byHost[host] {
 			if parsed, err := pki.ParseCertificate(text); err != nil {
-				found = append(found, h.fault("certificate "+name, errors.New("it is damaged"), "run "+r.command("rotate certificates"))...)
+				found = append(found, problem.Problem{Host: host, Component: "certificate " + name, Cause: "it is damaged", Next: "run " + r.command("rotate certificates")})
 			} else {
-				byHost[slices.Index(hosts, h)] = append(byHost[slices.Index(hosts, h)], describe(h.Name, name, parsed))
+				all = append(all, describe(host, name, parsed))
 			}
 		}
-		return found
-	})
-	all := slices.Concat(byHost...)
+	}
 	for _, authority := range slices.Sorted(maps.Keys(r.entry.Keys.Authorities)) {
 		if parsed, err := pki.ParseCertificate(r.entry.Keys.Signer(authority).Certificate); err == nil {
 			all = append(all, describe("", authority+"-ca", parsed))
@@ -73,8 +87,7 @@ func (r *run) listCertificates(ctx context.Context) ([]Certificate, problem.List
 }
 
 // certificateProblems reports what has expired, and what an agent should have renewed by now.
-func (r *run) certificateProblems(ctx context.Context) (found problem.List, expired bool) {
-	certificates, found := r.listCertificates(ctx)
+func (r *run) certificateProblems(certificates []Certificate, found problem.List) (_ problem.List, expired bool) {
 	for _, c := range certificates {
 		p := problem.Problem{Host: c.Host, Component: "certificate " + c.Name, Next: "run " + r.command("rotate certificates")}
 		switch left, date := time.Until(c.Expires), c.Expires.UTC().Format("2006-01-02 15:04 MST"); {

@@ -199,6 +199,9 @@ func (o Operator) Defragment(ctx context.Context, name string, execute bool) (st
 		return nil, err
 	}
 	defer r.close()
+	if r.onFleet() {
+		return r.defragmentFleet(ctx, execute)
+	}
 	members := r.leaderLast(ctx, r.where((*host).isEtcd, (*host).wasStarted))
 	var view etcdView
 	for _, h := range members {

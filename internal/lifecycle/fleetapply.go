@@ -33,6 +33,10 @@ func (a *application) applyOnFleet(ctx context.Context) error {
 		return err
 	}
 	switch {
+	case a.restore != nil:
+		return a.restoreFleet(ctx)
+	case a.rotate:
+		return a.rotateFleet(ctx)
 	case a.remove != nil:
 		return a.deleteFleetInstances(ctx)
 	case a.RollOnly:

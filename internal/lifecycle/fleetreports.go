@@ -109,6 +109,9 @@ func decodeReport(object state.Object, data []byte) pull.Report {
 		u := &report.Units[i]
 		u.Name, u.Version, u.Problem = printable(u.Name), printable(u.Version), printable(u.Problem)
 	}
+	if answer := report.Answer; answer != nil {
+		answer.Result, answer.Error = printable(answer.Result), printable(answer.Error)
+	}
 	for name := range report.Certificates {
 		if name != printable(name) {
 			delete(report.Certificates, name)

@@ -260,8 +260,11 @@ func (f *fleetRoll) take(ctx context.Context, view *fleetView, group cloud.Group
 // makeRoom starts the extra instances, and waits until the group can do without those of the batch that work.
 // That also holds a repeated command back, if the instances that the first one started are broken.
 func (f *fleetRoll) makeRoom(ctx context.Context, view *fleetView, group cloud.Group, step rollStep) error {
-	if f.Roll.CloudOnly || group.Role != pull.RoleWorker || !slices.ContainsFunc(step.batch, view.isReady) {
+	if f.Roll.CloudOnly || group.Role == pull.RoleBastion || !slices.ContainsFunc(step.batch, view.isReady) {
 		return nil
+	}
+	if group.Role == pull.RoleControlPlane {
+		return f.awaitGroups(ctx, "the rest of the control plane", nil, func(g cloud.Group) bool { return g.Role == group.Role && g.Name != group.Name })
 	}
 	for _, i := range step.detach {
 		f.Display.Step("Detaching %s, so that %s starts another", i.Name, group.Name)
@@ -272,22 +275,30 @@ func (f *fleetRoll) makeRoom(ctx context.Context, view *fleetView, group cloud.G
 	return f.awaitGroup(ctx, group.Name, step.detach)
 }
 
-// awaitGroup waits until a group has its size, and all its instances work that are to stay.
 func (f *fleetRoll) awaitGroup(ctx context.Context, name string, detached []instance) error {
-	check := f.withFleet(!f.Roll.CloudOnly, func(ctx context.Context, view *fleetView) problem.List {
-		group := f.correct(view, detached).group(name)
-		if short := view.shortage(group); short != nil || f.Roll.CloudOnly {
-			return short
+	return f.awaitGroups(ctx, "the new instances of "+name, detached, func(g cloud.Group) bool { return g.Name == name })
+}
+
+// awaitGroups waits until the chosen groups have their sizes, and all their instances work that are to stay.
+func (f *fleetRoll) awaitGroups(ctx context.Context, what string, detached []instance, chosen func(cloud.Group) bool) error {
+	check := f.withFleet(!f.Roll.CloudOnly, func(ctx context.Context, view *fleetView) (found problem.List) {
+		var staying []instance
+		for _, group := range f.correct(view, detached).groups {
+			if chosen(group) {
+				found = append(found, view.shortage(group)...)
+				staying = append(staying, keepInstances(view.in(group.Name), func(i instance) bool { return i.isCounted() && !f.doomed[i.Name] })...)
+			}
 		}
-		staying := keepInstances(view.in(name), func(i instance) bool { return i.isCounted() && !f.doomed[i.Name] })
-		_, found := f.instanceProblems(ctx, view, staying)
-		if group.Role == pull.RoleBastion {
+		if len(found) > 0 || f.Roll.CloudOnly {
+			return found
+		}
+		if _, found = f.instanceProblems(ctx, view, staying); slices.ContainsFunc(staying, instance.isBastion) {
 			return found
 		}
 		return append(found, view.silent...)
 	})
 	for range max(f.Roll.ValidateCount, 1) {
-		err := f.await(ctx, "the new instances of "+name, cmp.Or(f.Roll.ValidationTimeout, fleetLimit), nil, check)
+		err := f.await(ctx, what, cmp.Or(f.Roll.ValidationTimeout, fleetLimit), nil, check)
 		if err != nil && f.Roll.IgnoreValidateErrors && ctx.Err() == nil {
 			f.Display.Warn("going on, though %v", err)
 			return nil

@@ -45,11 +45,6 @@ func (a *application) updateFleetWith(ctx context.Context, holdWorkers bool) (*f
 			return nil, err
 		}
 	}
-	if a.restore == nil {
-		if err := a.refuseUnfinishedRestore(); err != nil {
-			return nil, err
-		}
-	}
 	a.Display.Step("Reading the cloud")
 	if err := inTurn(ctx, u.refuseOtherTarget, u.read, u.refuseUnsafe, u.render, u.compareCloud, u.describe); err != nil || !a.Execute {
 		return u, err
@@ -101,7 +96,7 @@ func (u *fleetUpdate) read(ctx context.Context) (err error) {
 		return err
 	}
 	request := u.fleet.request
-	request.Config, request.Drained = u.cloudSpec(), nil
+	request.Config, request.Drained = u.config, nil
 	if u.stored, err = u.fleet.folder.ListAll(ctx); err != nil {
 		return err
 	}

@@ -36,7 +36,8 @@ func (r *run) validateFleet(ctx context.Context, probe bool) *Validation {
 	note(r.groupProblems(view), "groups: %s in %s", count(len(counted), "instance"), count(len(view.groups), "group"))
 	reports, problems := r.instanceProblems(ctx, view, counted)
 	note(slices.Concat(problems, view.silent), "services and nodes: healthy and Ready on %s", count(len(nodes), "instance"))
-	found = append(found, r.upkeepProblems(ctx, view, reports)...)
+	certificates, _ := r.certificateProblems(r.reportedCertificates(reports))
+	found = slices.Concat(found, certificates, r.backupProblems(ctx))
 	if view.nodes != nil {
 		unanswered := r.withAPI(func(ctx context.Context, api *kubeapi.Client) (problem.List, error) {
 			pods, err := r.systemPodProblems(ctx, api)
@@ -88,11 +89,6 @@ func (r *run) outdatedProblems(view *fleetView) (found problem.List) {
 		}
 	}
 	return found
-}
-
-// upkeepProblems reports on certificates, backups and a restore.
-func (r *run) upkeepProblems(context.Context, *fleetView, map[string]pull.Report) problem.List {
-	return nil
 }
 
 // liveAddonsApplied goes by the add-ons that pull.Live names, since later ones may be only rendered.

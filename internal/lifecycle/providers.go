@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"strings"
 	"context"
 
 	"github.com/slipway/slipway/internal/cloud"
@@ -9,6 +10,8 @@ import (
 	"github.com/slipway/slipway/internal/cloud/openstack/auth"
 	"github.com/slipway/slipway/internal/spec"
 	"github.com/slipway/slipway/internal/state"
+	"github.com/slipway/slipway/internal/awsapi"
+	"github.com/slipway/slipway/internal/backup"
 )
 
 // cloudAccess is a run's sign-in to a cloud, and what it last saw there.
@@ -27,6 +30,17 @@ func openFleet(ctx context.Context, region string) (cloud.Fleet, state.CloudProj
 		return nil, state.CloudProject{}, err
 	}
 	return provider, state.CloudProject{Project: provider.Account(), Region: provider.Region()}, nil
+}
+
+// openAsOperator opens a backup store in S3 with the operator's own credentials.
+func openAsOperator(ctx context.Context, region, store string) (backup.Place, error) {
+	provider, err := aws.New(ctx, region)
+	if err != nil {
+		return nil, err
+	}
+	name, prefix, _ := strings.Cut(strings.TrimPrefix(store, "s3://"), "/")
+	bucket, err := awsapi.New(provider.Region(), provider.Credentials()).FindBucket(ctx, name)
+	return backup.InBucket(bucket, prefix, ""), err
 }
 
 // openCloud signs in as the operator. This is the only file that names a provider.

@@ -158,12 +158,7 @@ func (a *application) restoreEtcd(ctx context.Context) error {
 		return err
 	}
 	if _, found := a.liveEtcd(ctx, nil); found == nil && a.entry.Status.Restoring == "" {
-		safety, err := a.backUp(ctx, backup.BeforeRestore)
-		if err != nil {
-			a.Display.Warn("going on without a backup of the present data, which each member keeps in %s/member.previous: %v", nodeapi.EtcdDataDir, err)
-		} else {
-			a.preview.Notes = append(a.preview.Notes, "What the cluster held before is in backup "+safety.ID+".")
-		}
+		a.backUpForSafety(ctx)
 	}
 	a.entry.Status.Restoring, a.entry.Status.RestoreID = a.restore.backup.ID, cmp.Or(a.entry.Status.RestoreID, rand.Text())
 	if err := a.record(ctx); err != nil {
@@ -221,6 +216,15 @@ func (a *application) restoreEtcd(ctx context.Context) error {
 		h.formerName = ""
 	}
 	return inTurn(ctx, a.dropFormerNodes, a.renewNodes)
+}
+
+func (a *application) backUpForSafety(ctx context.Context) {
+	safety, err := a.backUp(ctx, backup.BeforeRestore)
+	if err != nil {
+		a.Display.Warn("going on without a backup of the present data, which each member keeps in %s/member.previous: %v", nodeapi.EtcdDataDir, err)
+	} else {
+		a.preview.Notes = append(a.preview.Notes, "What the cluster held before is in backup "+safety.ID+".")
+	}
 }
 
 // dropFormerNodes deletes the Nodes that the backup has of hosts that have left since. Their annotation says that they were Slipway's.

@@ -124,7 +124,7 @@ func (r *run) validate(ctx context.Context, probe bool) (v *Validation, expired 
 	}
 	found = append(found, r.serverProblems()...)
 	etcd, servers := filter(members, (*host).isEtcd), filter(members, (*host).isControlPlane)
-	certificates, expired := r.certificateProblems(ctx)
+	certificates, expired := r.certificateProblems(r.listCertificates(ctx))
 	note(up, certificates, "certificates: valid")
 	found = slices.Concat(found, r.systemProblems(up), r.backupProblems(ctx))
 	if restoring := r.entry.Status.Restoring; restoring != "" {

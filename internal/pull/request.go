@@ -86,6 +86,9 @@ func (r Restore) Staging() string { return "preparing restore " + r.ID }
 // RestoresPrefix begins the names of all restores' steps.
 const RestoresPrefix = "restores/"
 
+// NoVolume is the component of a problem which says that a member's volume does not exist.
+const NoVolume = "etcd's volume"
+
 // RestoreComponent is that of a problem which says what a member waits for in a restore.
 const RestoreComponent = "restore"
 

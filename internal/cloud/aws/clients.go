@@ -92,6 +92,9 @@ func New(ctx context.Context, region string) (*Provider, error) {
 	return p, nil
 }
 
+// Credentials returns those with which the provider is signed in.
+func (p *Provider) Credentials() aws.CredentialsProvider { return p.settings.Credentials }
+
 // s3In returns a client for buckets in a region. An empty one is the provider's.
 func (c clients) s3In(region string) *s3.Client {
 	return s3.NewFromConfig(c.settings, func(o *s3.Options) {

@@ -68,7 +68,14 @@ func (a *agent) keepReporting(ctx context.Context) {
 func (a *agent) report(ctx context.Context) pull.Report {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	report := pull.Report{Format: pull.Format, Instance: a.identity.Instance, Recipe: a.boot.Recipe, Problems: a.jobs.list()}
+	report := pull.Report{Format: pull.Format, Instance: a.identity.Instance, Recipe: a.boot.Recipe}
+	a.mu.Lock()
+	keeper := a.keeper
+	a.mu.Unlock()
+	if keeper != nil {
+		report.Answer = keeper.Answer()
+	}
+	report.Problems = a.jobs.list()
 	var err error
 	if report.Certificates, err = a.host.AllCertificates(ctx); err != nil {
 		report.Problems = append(report.Problems, problem.Problem{Component: "certificates", Cause: err.Error(), Next: nextLog})
@@ -89,9 +96,6 @@ func (a *agent) report(ctx context.Context) pull.Report {
 			Next: "see `journalctl -u " + unit.Name + "` on the instance, or terminate it to get another",
 		})
 	}
-	a.mu.Lock()
-	keeper := a.keeper
-	a.mu.Unlock()
 	if keeper != nil {
 		keeper.Describe(&report)
 	}

@@ -46,7 +46,7 @@ func (c cloud) chooseVolume(member string, self awsapi.Identity) (awsapi.Volume,
 	volumes := c.volumesOf(member)
 	switch {
 	case len(volumes) == 0:
-		return awsapi.Volume{}, fault("member "+member+" has no volume", makeVolume)
+		return awsapi.Volume{}, problem.List{{Component: pull.NoVolume, Cause: "member " + member + " has none", Next: makeVolume}}
 	case len(volumes) > 1:
 		return awsapi.Volume{}, tooManyVolumes(member, volumes)
 	}
