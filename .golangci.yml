@@ -23,7 +23,7 @@ linters:
         # These know nothing else of Slipway.
         leaves:
           list-mode: lax
-          files: ["!$test", "**/internal/cloud/userdata/**", "**/internal/etcdapi/**", "**/internal/kubeapi/**", "**/internal/kubeconfig/**", "**/internal/pki/**", "**/internal/problem/**", "**/internal/progress/**", "**/internal/version/**", "**/internal/wait/**"]
+          files: ["!$test", "**/internal/awsapi/**", "**/internal/cloud/userdata/**", "**/internal/etcdapi/**", "**/internal/kubeapi/**", "**/internal/kubeconfig/**", "**/internal/pki/**", "**/internal/problem/**", "**/internal/progress/**", "**/internal/version/**", "**/internal/wait/**"]
           deny: &slipway
             - pkg: github.com/slipway/slipway/internal
               desc: imports point one way; see docs/architecture.md
@@ -56,13 +56,37 @@ linters:
             - github.com/slipway/slipway/internal/plan
             - github.com/slipway/slipway/internal/spec
             - github.com/slipway/slipway/internal/wait
-        # The executor, and the contract of a provider.
+        aws:
+          list-mode: lax
+          files: ["!$test", "**/internal/cloud/aws/**"]
+          deny: *slipway
+          allow:
+            - github.com/slipway/slipway/internal/cloud$
+            - github.com/slipway/slipway/internal/cloud/userdata
+            - github.com/slipway/slipway/internal/nodeapi
+            - github.com/slipway/slipway/internal/plan
+            - github.com/slipway/slipway/internal/pull
+            - github.com/slipway/slipway/internal/spec
+            - github.com/slipway/slipway/internal/terraform
+            - github.com/slipway/slipway/internal/wait
+        # What machines that configure themselves share with the command line.
+        pull:
+          list-mode: lax
+          files: ["!$test", "**/internal/pull/**"]
+          deny: *slipway
+          allow:
+            - github.com/slipway/slipway/internal/awsapi
+            - github.com/slipway/slipway/internal/backup
+            - github.com/slipway/slipway/internal/nodeapi
+            - github.com/slipway/slipway/internal/problem
+        # The executor, the Terraform writer, and the contract of a provider.
         plan:
           list-mode: lax
-          files: ["!$test", "**/internal/plan/**", "**/internal/cloud/*.go"]
+          files: ["!$test", "**/internal/plan/**", "**/internal/terraform/**", "**/internal/cloud/*.go"]
           deny: *slipway
           allow:
             - github.com/slipway/slipway/internal/plan
+            - github.com/slipway/slipway/internal/pull
             - github.com/slipway/slipway/internal/spec
             - github.com/slipway/slipway/internal/wait
         # The agent has these too, so they know no spec.
@@ -71,6 +95,7 @@ linters:
           files: ["!$test", "**/internal/backup/**", "**/internal/cloud/openstack/auth/**", "**/internal/cloud/openstack/swift/**"]
           deny: *slipway
           allow:
+            - github.com/slipway/slipway/internal/awsapi
             - github.com/slipway/slipway/internal/cloud/openstack/auth
             - github.com/slipway/slipway/internal/cloud/openstack/swift
             - github.com/slipway/slipway/internal/spec/source
@@ -88,6 +113,7 @@ linters:
             - github.com/slipway/slipway/internal/cloud/openstack/swift
             - github.com/slipway/slipway/internal/machine
             - github.com/slipway/slipway/internal/pki
+            - github.com/slipway/slipway/internal/pull
             - github.com/slipway/slipway/internal/spec
             - github.com/slipway/slipway/internal/state
             - github.com/slipway/slipway/internal/wait
@@ -105,15 +131,34 @@ linters:
             - github.com/slipway/slipway/internal/nodeconfig
             - github.com/slipway/slipway/internal/pki
             - github.com/slipway/slipway/internal/problem
+            - github.com/slipway/slipway/internal/pull
             - github.com/slipway/slipway/internal/spec
-        # The agent stays small: it knows no spec, and no generated client.
-        agent:
+        # The agent stays small: it has no generated client, and knows a spec only where it renders its own config.
+        agent-on-its-own:
           list-mode: lax
-          files: ["!$test", "**/internal/node/**", "**/internal/nodeapi/**", "**/cmd/slipway-node/**"]
-          deny:
+          files: ["!$test", "**/internal/node/instance/**"]
+          deny: &agent
             - pkg: github.com/slipway/slipway/internal
+            - pkg: github.com/aws/aws-sdk-go-v2/service
             - pkg: k8s.io
           allow:
+            - github.com/slipway/slipway/internal/assets
+            - github.com/slipway/slipway/internal/awsapi
+            - github.com/slipway/slipway/internal/kubeapi
+            - github.com/slipway/slipway/internal/machine
+            - github.com/slipway/slipway/internal/node
+            - github.com/slipway/slipway/internal/pki
+            - github.com/slipway/slipway/internal/preflight
+            - github.com/slipway/slipway/internal/problem
+            - github.com/slipway/slipway/internal/pull
+            - github.com/slipway/slipway/internal/spec
+            - github.com/slipway/slipway/internal/wait
+        agent:
+          list-mode: lax
+          files: ["!$test", "!**/internal/node/instance/**", "**/internal/node/**", "**/internal/nodeapi/**", "**/cmd/slipway-node/**"]
+          deny: *agent
+          allow:
+            - github.com/slipway/slipway/internal/awsapi
             - github.com/slipway/slipway/internal/backup
             - github.com/slipway/slipway/internal/etcdapi
             - github.com/slipway/slipway/internal/kubeapi
@@ -121,6 +166,8 @@ linters:
             - github.com/slipway/slipway/internal/node/
             - github.com/slipway/slipway/internal/nodeapi
             - github.com/slipway/slipway/internal/pki
+            - github.com/slipway/slipway/internal/problem
+            - github.com/slipway/slipway/internal/pull
             - github.com/slipway/slipway/internal/version
             - github.com/slipway/slipway/internal/wait
         lifecycle:

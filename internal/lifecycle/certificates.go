@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"sync"
 	"cmp"
 	"context"
 	"crypto/x509"
@@ -9,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/slipway/slipway/internal/nodeapi"

@@ -108,50 +108,16 @@ func (u *fleetUpdate) changedFixtures(running []runningRecipe) (changed []string
 		}
 	}
 	changed = changedClusterSettings(was, is)
-	fixed := func(name string, was, is any) {
-		if was != is {
-			changed = append(changed, describeFixed(name, was, is))
-		}
-	}
 	if len(u.groups) > 0 {
-		fixed("networkID", fmt.Sprintf("%q", was.NetworkID), fmt.Sprintf("%q", is.NetworkID))
-		if is.NetworkID == "" && was.NetworkID == "" {
-			fixed("networkCIDR", was.NetworkCIDR, is.NetworkCIDR)
-		}
+		changed = append(changed, config.ChangesRefusedOnAWS(begun)...)
 	}
 	roles := map[spec.GroupRole]string{spec.GroupControlPlane: pull.RoleControlPlane, spec.GroupNode: pull.RoleWorker, spec.GroupBastion: pull.RoleBastion}
 	for _, group := range u.groups {
-		wanted, kept := u.wantedGroup(group.Name)
-		if !kept {
-			continue
-		}
-		if fixed("the role of group "+group.Name, group.Role, roles[wanted.Spec.Role]); group.Role != pull.RoleControlPlane || wanted.Spec.Role != spec.GroupControlPlane {
-			continue
-		}
-		volume := "the etcd volume of " + group.Name
-		if zone, subnets := memberZone(begun, group), config.SubnetsOf(wanted); zone != "" && len(subnets) > 0 {
-			fixed("the zone of "+volume, zone, subnets[0].Zone)
-		}
-		// If the last render dropped the group, the settings of its volume are not known.
-		if had, has := was.EtcdDisk(group.Name), is.EtcdDisk(group.Name); slices.Contains(etcdMembers(begun), group.Name) {
-			fixed("encryptedVolume of "+volume, had.Encrypted, has.Encrypted)
-			fixed("kmsKeyID of "+volume, fmt.Sprintf("%q", had.Key), fmt.Sprintf("%q", has.Key))
+		if wanted, kept := u.wantedGroup(group.Name); kept && group.Role != roles[wanted.Spec.Role] {
+			changed = append(changed, describeFixed("the role of group "+group.Name, group.Role, roles[wanted.Spec.Role]))
 		}
 	}
 	return changed
-}
-
-// memberZone returns "" if neither an instance nor the spec tells where a member's volume is.
-func memberZone(begun spec.Config, group cloud.Group) string {
-	if len(group.Instances) > 0 {
-		return group.Instances[0].Zone
-	}
-	for _, g := range begun.Groups {
-		if subnets := begun.SubnetsOf(g); g.Metadata.Name == group.Name && len(subnets) > 0 {
-			return subnets[0].Zone
-		}
-	}
-	return ""
 }
 
 // refuseLostQuorum lets members go only if those that stay and run are a majority, which can then remove the others.

@@ -81,7 +81,9 @@ func newFleetView(groups []cloud.Group) *fleetView {
 	return view
 }
 
-func (v *fleetView) where(keep func(instance) bool) []instance { return keepInstances(v.instances, keep) }
+func (v *fleetView) where(keep func(instance) bool) []instance {
+	return keepInstances(v.instances, keep)
+}
 
 func (v *fleetView) in(group string) []instance {
 	return v.where(func(i instance) bool { return i.Group == group && !i.isEnding() })

@@ -1,17 +1,17 @@
 package lifecycle
 
 import (
-	"strings"
 	"context"
+	"strings"
 
+	"github.com/slipway/slipway/internal/awsapi"
+	"github.com/slipway/slipway/internal/backup"
 	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/cloud/aws"
 	"github.com/slipway/slipway/internal/cloud/openstack"
 	"github.com/slipway/slipway/internal/cloud/openstack/auth"
 	"github.com/slipway/slipway/internal/spec"
 	"github.com/slipway/slipway/internal/state"
-	"github.com/slipway/slipway/internal/awsapi"
-	"github.com/slipway/slipway/internal/backup"
 )
 
 // cloudAccess is a run's sign-in to a cloud, and what it last saw there.

@@ -93,6 +93,22 @@ func (s ClusterSpec) EtcdMemberName(group string) string {
 	return group
 }
 
+// EtcdTags returns, as kOps has them, the tags that say which of the manifest's etcd clusters a
+// group's volume serves, and as which member of all. One etcd holds the data of them all.
+func (s ClusterSpec) EtcdTags(group string) map[string]string {
+	tags := map[string]string{}
+	for _, etcd := range s.EtcdClusters {
+		var all []string
+		for _, member := range etcd.Members {
+			all = append(all, member.Name)
+		}
+		if at := slices.IndexFunc(etcd.Members, func(m EtcdMember) bool { return m.InstanceGroup == group }); at >= 0 {
+			tags["k8s.io/etcd/"+etcd.Name] = all[at] + "/" + strings.Join(slices.Sorted(slices.Values(all)), ",")
+		}
+	}
+	return tags
+}
+
 // InstanceMetadata says who can reach an instance's metadata service. It is read through its methods.
 type InstanceMetadata struct {
 	HTTPPutResponseHopLimit int    `json:"httpPutResponseHopLimit,omitempty"`

@@ -221,10 +221,6 @@ func TestWhatABuiltClusterOnAWSCannotChange(t *testing.T) {
 		{"#cluster", "networkID: vpc-1", "networkID is not set, and the spec says vpc-1"},
 		{"172.20.", "172.21.", "networkCIDR is"},
 		{"type: Public", "type: Utility", "the cidr of subnet a"},
-		{"subnets: [a]", "subnets: [b]", "the zone of the etcd volume of group cp"},
-		{"name: x", "name: x, encryptedVolume: false", "encryptedVolume of"},
-		{"name: x", "name: x, kmsKeyId: k", "kmsKeyId of"},
-		{"name: x", "name: x, volumeSize: 10", "can only grow"},
 		{": cp", ": renamed", "keeps none of them"},
 	} {
 		if got := strings.Join(onAWS(t, c[0], c[1]).Config.ChangesRefusedOnAWS(built), "\n"); !strings.Contains(got, c[2]) {

@@ -7,7 +7,7 @@ import (
 )
 
 // ChangesRefusedOnAWS says what differs from the spec that a cluster was built from, and cannot change on it.
-// Terraform would carry such a change out by replacing the network or a volume that holds etcd's data.
+// Terraform would carry such a change out by replacing the network, or all volumes that hold etcd's data.
 func (c Config) ChangesRefusedOnAWS(built Config) (changed []string) {
 	c.SetDefaults()
 	built.SetDefaults()
@@ -33,15 +33,6 @@ func (c Config) ChangesRefusedOnAWS(built Config) (changed []string) {
 	staying := slices.DeleteFunc(c.etcdGroups(), func(name string) bool { return !slices.Contains(members, name) })
 	if len(staying) == 0 && len(members) > 0 {
 		changed = append(changed, fmt.Sprintf("etcd's data is with the groups %v, and the spec keeps none of them in the control plane", members))
-	}
-	for _, name := range staying {
-		of, old, disk := " of the etcd volume of group "+name, was.EtcdDisk(name), is.EtcdDisk(name)
-		fixed("the zone"+of, built.Place(built.group(name), 0).Zone, c.Place(c.group(name), 0).Zone)
-		fixed("encryptedVolume"+of, old.Encrypted, disk.Encrypted)
-		fixed("kmsKeyId"+of, old.Key, disk.Key)
-		if disk.Size < old.Size {
-			fixed("volumeSize"+of+", which can only grow,", old.Size, disk.Size)
-		}
 	}
 	return changed
 }

@@ -62,8 +62,19 @@ func (d *decoder) judgeAWS(cluster Cluster, written *source.Node) {
 		}
 	}
 	for i, etcd := range s.EtcdClusters[:min(len(s.EtcdClusters), 10)] {
-		for j, member := range etcd.Members[:min(len(etcd.Members), maxSubnets)] {
-			d.judgeDisk(fmt.Sprintf("spec.etcdClusters[%d].etcdMembers[%d]", i, j), etcdVolumeKeys, member.volume().disk(0))
+		d.judgeEtcdOnAWS(fmt.Sprintf("spec.etcdClusters[%d]", i), etcd)
+	}
+}
+
+func (d *decoder) judgeEtcdOnAWS(path string, etcd EtcdCluster) {
+	for j, member := range etcd.Members[:min(len(etcd.Members), maxSubnets)] {
+		at := fmt.Sprintf("%s.etcdMembers[%d]", path, j)
+		if !slices.Contains(otherEtcdClusters, etcd.Name) {
+			d.judgeDisk(at, etcdVolumeKeys, member.volume().disk(0))
+			continue
+		}
+		for _, setting := range []string{path + ".name", at + ".name", at + ".instanceGroup"} {
+			d.revise(setting, Translated, "its data lives in main, on the group's one volume, which gets the tag k8s.io/etcd/"+etcd.Name, false)
 		}
 	}
 }

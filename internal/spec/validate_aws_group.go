@@ -190,12 +190,11 @@ func (v *validator) groupVolumes(path string, group InstanceGroup) {
 
 func (v *validator) etcdVolumes() {
 	for i, etcd := range v.Config.Cluster.Spec.EtcdClusters {
-		if etcd.Name != mainEtcd {
-			continue
-		}
 		for j, member := range etcd.Members {
 			path := fmt.Sprintf("spec.etcdClusters[%d].etcdMembers[%d]", i, j)
-			v.disk(path, etcdVolumeKeys, member.volume().disk(defaultEtcdVolumeSize))
+			if etcd.Name == mainEtcd {
+				v.disk(path, etcdVolumeKeys, member.volume().disk(defaultEtcdVolumeSize))
+			}
 			if len(member.Name) > 63 || !tagForm.MatchString(member.Name) {
 				v.failf(path+".name", "%q cannot be part of its volume's tag; use up to 63 letters, digits and hyphens", member.Name)
 			}

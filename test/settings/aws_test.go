@@ -160,6 +160,10 @@ func TestTranslationsOnAWS(t *testing.T) {
 	if !strings.Contains(want, "load_balancer_type:network") {
 		t.Errorf("no network load balancer in %s", want)
 	}
+	events := "etcdClusters: [{name: events, etcdMembers: [{name: x, instanceGroup: " + small("", "")[1]["metadata"].(object)["name"].(string) + "}]}]"
+	if tag := "k8s.io/etcd/events:x/x"; !strings.Contains(outcomeOf(events), tag) || strings.Contains(want, tag) {
+		t.Errorf("no volume gets the tag %s from %s", tag, events)
+	}
 	for _, written := range []string{"", "api: {dns: {}}", "api: {loadBalancer: {class: Classic}}", "iam: {}, cloudControllerManager: {}", "networking: {kubenet: {}}"} {
 		if outcomeOf(written) != want {
 			t.Errorf("%q does not give a cluster with the built-in network and a public network load balancer", written)

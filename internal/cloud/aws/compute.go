@@ -23,7 +23,7 @@ const (
 	kindKeyPair          = "key pair"
 	kindTemplate         = "launch template"
 	kindGroup            = "Auto Scaling group"
-	kindDetached         = "detached instance"
+	kindInstance         = "instance"
 	kindVolume           = "etcd volume"
 	kindLive             = "live object"
 )
@@ -76,7 +76,7 @@ func (d *design) addCompute() error {
 func (c *cluster) computeKinds() []kind {
 	return []kind{
 		c.roleKind(), c.rolePolicyKind(), c.attachmentKind(), c.profileKind(), c.keyPairKind(),
-		c.templateKind(), c.groupKind(), c.detachedKind(), c.volumeKind(), c.liveKind(),
+		c.templateKind(), c.groupKind(), c.instanceKind(), c.volumeKind(), c.liveKind(),
 	}
 }
 

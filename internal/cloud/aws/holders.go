@@ -25,7 +25,7 @@ const (
 )
 
 // slowToRelease are the kinds that stay in use for minutes after their users are deleted.
-var slowToRelease = []string{kindVPC, kindSubnet, kindAddress, kindInternetGateway, kindSecurityGroup, kindServiceGroup, kindEtcdVolume, kindWorkloadVolume}
+var slowToRelease = []string{kindVPC, kindSubnet, kindAddress, kindInternetGateway, kindSecurityGroup, kindServiceGroup, kindVolume, kindWorkloadVolume}
 
 // holder is something that keeps an object from being deleted.
 type holder struct {
@@ -80,7 +80,7 @@ func (t *teardown) holdersOf(ctx context.Context, o plan.Object) ([]holder, erro
 		return t.holdersOfGroup(ctx, o.ID)
 	case kindVPC:
 		return t.holdersOfVPC(ctx, o.ID)
-	case kindEtcdVolume, kindWorkloadVolume:
+	case kindVolume, kindWorkloadVolume:
 		return t.holdersOfVolume(ctx, o.ID)
 	}
 	return nil, nil

@@ -277,27 +277,27 @@ func (c *cluster) endInstance(ctx context.Context, id string) error {
 	})))
 }
 
-// detachedKind is never wanted: it has the drained instances that a dropped group's deletion would leave.
-func (c *cluster) detachedKind() kind {
-	return kind{Kind: plan.Kind{Name: kindDetached, List: c.listDetached, Delete: c.deleteDetached, Uses: usedByInstances}}
+// instanceKind is never wanted: it has the drained instances that a dropped group's deletion would leave, and in a teardown all.
+func (c *cluster) instanceKind() kind {
+	return kind{Kind: plan.Kind{Name: kindInstance, List: c.listDoomedInstances, Delete: c.deleteInstance, Uses: usedByInstances}}
 }
 
-func (c *cluster) listDetached(ctx context.Context) (objects []plan.Object, err error) {
-	if c.design == nil || len(c.Drained) == 0 {
+func (c *cluster) listDoomedInstances(ctx context.Context) (objects []plan.Object, err error) {
+	if c.design != nil && len(c.Drained) == 0 {
 		return nil, nil
 	}
 	instances, err := c.describeInstances(ctx)
 	for _, found := range instances {
 		id, tags := aws.ToString(found.InstanceId), fromEC2Tags(found.Tags)
-		dropped := !c.design.has(plan.Key{Kind: kindGroup, Name: tags[pull.TagKey]})
-		if tags[tagOfMembers] == "" && dropped && slices.Contains(c.Drained, tags[pull.TagGroup]) {
-			objects = append(objects, plan.Object{Key: plan.Key{Name: id}, ID: id})
+		left := tags[tagOfMembers] == "" && slices.Contains(c.Drained, tags[pull.TagGroup])
+		if c.design == nil || left && !c.design.has(plan.Key{Kind: kindGroup, Name: tags[pull.TagKey]}) {
+			objects = append(objects, leftover(tags[pull.TagKey], id))
 		}
 	}
 	return objects, err
 }
 
-func (c *cluster) deleteDetached(ctx context.Context, o plan.Object) error {
+func (c *cluster) deleteInstance(ctx context.Context, o plan.Object) error {
 	if err := c.endInstance(ctx, o.ID); err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func (d *design) addVolumes() {
 		disk := d.spec.EtcdDisk(name)
 		fields := plan.Fields{
 			"availability_zone": d.Config.SubnetsOf(group)[0].Zone, "type": disk.Type, "size": disk.Size, "iops": disk.IOPS, "throughput": disk.Throughput,
-			"tags": d.tags(key.Name, map[string]string{tagName: d.named(d.spec.EtcdMemberName(name) + ".etcd-main"), pull.TagEtcdMember: name}),
+			"tags": d.tags(key.Name, d.spec.EtcdTags(name), map[string]string{tagName: d.named(d.spec.EtcdMemberName(name) + ".etcd-main"), pull.TagEtcdMember: name}),
 		}
 		// EC2 gives figures for types that take none.
 		maps.DeleteFunc(fields, func(_ string, value any) bool { return value == 0 })

@@ -27,7 +27,7 @@ type live struct {
 
 func newLive(t *testing.T, name string) *live {
 	t.Helper()
-	c := &live{account: newAccount(t), name: name, sshKey: filepath.Join(t.TempDir(), "id")}
+	c := &live{account: newAccountWithMachines(t), name: name, sshKey: filepath.Join(t.TempDir(), "id")}
 	h.Run(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", c.sshKey).OK(t)
 	// For the harness's own calls of kubectl.
 	t.Setenv("KUBECONFIG", filepath.Join(c.Home, ".kube", "config"))
