@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from moto.autoscaling.models import autoscaling_backends
 from moto.ec2.models import ec2_backends
 from moto.elbv2.models import elbv2_backends
+from moto.iam.models import iam_backends
 from moto.s3.models import s3_backends
 
 import policies
@@ -100,6 +101,10 @@ def needs(call: Call) -> Iterator[Need]:
         tagger = elbv2_backends[call.account][call.region].tagging_service
         for arn in arns:
             yield call.action, arn, resource_tags(call, tagger.get_tag_dict_for_resource(arn)) | request_tags(call)
+    elif name := call.params.get("InstanceProfileName"):
+        profile = iam_backends[call.account]["aws"].instance_profiles.get(name)
+        arn = profile.arn if profile else f"arn:aws:iam::{call.account}:instance-profile/{name}"
+        yield call.action, arn, request_tags(call)
     else:
         yield call.action, call.params.get("RoleArn", "*"), request_tags(call)
 

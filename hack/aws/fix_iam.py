@@ -47,3 +47,9 @@ def check_policy_size(call: Call) -> None:
     documents = dict(others) | {call.params["PolicyName"]: call.params["PolicyDocument"]}
     if len(re.sub(r"\s", "", "".join(documents.values()))) > 10240:
         raise Refusal("LimitExceeded", "Maximum policy size of 10240 bytes exceeded for the role", 409)
+
+
+@before("route53", "CreateHostedZone")
+def do_without_comment(call: Call) -> None:
+    if b"<Comment" not in call.body:
+        call.body = call.body.replace(b"<HostedZoneConfig>", b"<HostedZoneConfig><Comment/>")

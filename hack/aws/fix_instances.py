@@ -39,7 +39,7 @@ def check_launch(ec2: Any, data: dict[str, Any], instance_type: str | None) -> N
     if image.architecture not in INSTANCE_TYPES[instance_type]["ProcessorInfo"]["SupportedArchitectures"]:
         message = f"The architecture of {instance_type} does not match the '{image.architecture}' of the specified AMI."
         raise Refusal("InvalidParameterValue", message)
-    if data.get("KeyName") and data["KeyName"] not in ec2.keypairs:
+    if data.get("KeyName") and data["KeyName"] not in ec2.key_pairs:
         raise Refusal("InvalidKeyPair.NotFound", f"The key pair '{data['KeyName']}' does not exist")
     if data.get("IamInstanceProfile"):
         find_profile(ec2, data["IamInstanceProfile"])

@@ -3,9 +3,11 @@
 import ipaddress
 from typing import Any
 
+from moto.ec2 import utils
 from moto.ec2.models import ec2_backends, elastic_ip_addresses, elastic_network_interfaces
 from moto.ec2.models.elastic_network_interfaces import NetworkInterfaceBackend
 from moto.ec2.models.nat_gateways import NatGatewayBackend
+from moto.ec2.models.security_groups import SecurityGroupRule
 from moto.ec2.models.subnets import Subnet
 from moto.ec2.utils import generic_filter
 from moto.elb.models import elb_backends
@@ -24,6 +26,14 @@ def public_address() -> str:
 elastic_ip_addresses.random_ip = elastic_network_interfaces.random_public_ip = public_address
 
 
+@around(utils)
+def is_filter_matching(original: Any, thing: Any, name: str, values: Any) -> bool:
+    """Any one of a filter's values is enough."""
+    if isinstance(values, list) and len(values) > 1:
+        return any(original(thing, name, [value]) for value in values)
+    return bool(original(thing, name, values))
+
+
 @around(Subnet)
 def del_subnet_ip(_: Any, self: Any, address: str) -> None:
     """No address comes twice, so that nothing can count on getting its old one."""
@@ -37,6 +47,13 @@ def create_network_interface(original: Any, self: Any, subnet: Any, private_ip_a
     ):
         private_ip_address = home.get_available_subnet_ip(None)
     return original(self, subnet, private_ip_address, **given)
+
+
+@around(SecurityGroupRule)
+def __init__(original: Any, self: Any, ec2: Any, protocol: str, group: str, *rest: Any, **given: Any) -> None:
+    """A protocol such as IP in IP has no ports."""
+    ports = [-1 if port is None else port for port in rest[:2]]
+    original(self, ec2, protocol, group, *ports, *rest[2:], **given)
 
 
 @around(NatGatewayBackend)

@@ -49,7 +49,7 @@ class Gate:
         except Exception as failure:
             traceback.print_exc()
             # Clients would repeat a 500, and hide the lab's fault.
-            reply = call.refuse(Refusal("NotImplemented", f"The lab failed at {call.action}: {failure!r}", 501))
+            reply = call.refuse(Refusal("NotImplemented", f"The lab failed at {call.action}: {failure!r}"))
         kind = "write" if call.writes else "read"
         line = [call.method, call.service, call.action, call.principal, str(reply.status), kind, call.account, call.path]
         with self.turn:

@@ -47,7 +47,7 @@ def ec2_things(ec2: Any) -> Iterator[Thing]:
         "instance": [one for one in ec2.all_instances() if one.state != "terminated"],
         "ebs_volume": ec2.volumes.values(),
         "launch_template": ec2.launch_templates.values(),
-        "key_pair": ec2.keypairs.values(),
+        "key_pair": ec2.key_pairs.values(),
     }
     for kind, found in kinds.items():
         for one in found:

@@ -69,7 +69,7 @@ def holds(operator: str, wanted: list[str], actual: list[str] | None, variables:
     if name in ("StringEqualsIgnoreCase", "Bool"):
         wanted, actual = [one.lower() for one in wanted], [one.lower() for one in actual]
     elif name not in ("StringEquals", "StringLike", "ArnEquals", "ArnLike"):
-        raise Refusal("NotImplemented", f"The lab cannot evaluate the operator {operator}.", 501)
+        raise Refusal("NotImplemented", f"The lab cannot evaluate the operator {operator}.")
     wildcards = name in ("StringLike", "ArnEquals", "ArnLike")
     results = [any(matches(one, value, variables, wildcards) for one in wanted) != negated for value in actual]
     return all(results) if quantifier == "ForAllValues" else any(results)

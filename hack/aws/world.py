@@ -90,7 +90,7 @@ def interface(link: Any) -> Object:
 
 def instance(one: Any) -> Object:
     ec2, options = one.ec2_backend, one.metadata_options
-    key, profile = ec2.keypairs.get(one.key_name), accounts.instance_profile(one)
+    key, profile = ec2.key_pairs.get(one.key_name), accounts.instance_profile(one)
     return interface(one.nics[0]) | {
         "ID": one.id,
         "Account": ec2.account_id,
@@ -103,7 +103,7 @@ def instance(one: Any) -> Object:
         "Hostname": one.private_dns_name,
         "Spot": bool(one.lifecycle),
         "UserData": str(one.user_data or ""),
-        "PublicKey": str(getattr(key, "material_public", "") or ""),
+        "PublicKey": key.public_key if key else "",
         "Profile": profile.arn if profile else "",
         "Credentials": accounts.instance_credentials(one),
         "Tags": dict(ec2.tags[one.id]) if options.instance_metadata_tags == "enabled" else None,
@@ -127,7 +127,7 @@ def rules(ec2: Any, group: Any) -> Iterator[Object]:
             if rule.source_group:
                 yield found | {"RemoteGroup": rule.source_group["GroupId"]}
             ranges = [(rule.ip_range or {}).get("CidrIp")]
-            if prefixes := ec2.managed_prefix_lists.get((rule.prefix_list_id or {}).get("PrefixListId")):
+            if prefixes := ec2.managed_prefix_lists.get(rule.prefix_list_id):
                 ranges = [entry["Cidr"] for entry in prefixes.entries[prefixes.version]]
             for one in filter(None, ranges):
                 if ipaddress.ip_network(one, strict=False).version == 4:

@@ -12,7 +12,7 @@ import (
 	"github.com/slipway/slipway/internal/spec"
 )
 
-// OptionalLabel marks the pods of add-ons without which nodes and their pods still work.
+// OptionalLabel marks the pods of add-ons without which nodes and their pods still work. It holds the add-on's name.
 const OptionalLabel = "slipway/optional"
 
 const systemNamespace = "kube-system"
@@ -104,7 +104,7 @@ func hostDaemons(name string, pod object) object {
 	return resource("apps/v1", "DaemonSet", systemNamespace, name, object{"spec": object{
 		"selector":       object{"matchLabels": labels},
 		"updateStrategy": object{"type": "RollingUpdate", "rollingUpdate": object{"maxUnavailable": "10%"}},
-		"template":       object{"metadata": object{"labels": object{"k8s-app": name, OptionalLabel: "true"}}, "spec": pod},
+		"template":       object{"metadata": object{"labels": object{"k8s-app": name, OptionalLabel: name}}, "spec": pod},
 	}})
 }
 

@@ -157,6 +157,9 @@ func (r *run) withFleet(askAPI bool, ask func(context.Context, *fleetView) probl
 	})
 }
 
+// componentBalancedAPI is at fault only if no instance is.
+const componentBalancedAPI = "the API"
+
 // balancedAPI is liveAPI through the load balancer, which may pick another API server for each try.
 func (r *run) balancedAPI(ctx context.Context) (*kubeapi.Client, problem.List) {
 	api, err := r.fleetAPI(ctx)
@@ -169,7 +172,7 @@ func (r *run) balancedAPI(ctx context.Context) (*kubeapi.Client, problem.List) {
 		}
 	}
 	return nil, problem.List{{
-		Component: nodeconfig.UnitAPIServer, Cause: "it does not answer this computer through its load balancer: " + err.Error(),
+		Component: componentBalancedAPI, Cause: "it does not answer this computer through its load balancer: " + err.Error(),
 		Next: "a new load balancer and its DNS name take some minutes; after that, check that spec.kubernetesApiAccess admits this computer",
 	}}
 }

@@ -187,6 +187,9 @@ func causeRank(p problem.Problem) int {
 	if strings.HasPrefix(p.Component, "certificate") || p.Component == "server" || p.Component == "clock" || p.Component == "disk" {
 		return 0
 	}
+	if p.Component == componentBalancedAPI {
+		return 2
+	}
 	return 1
 }
 
@@ -215,13 +218,17 @@ func (r *run) systemPodProblems(ctx context.Context, api *kubeapi.Client) (probl
 	if err != nil {
 		return nil, err
 	}
+	warned := map[string]bool{}
 	for _, pod := range pods {
 		critical := pod.Spec.PriorityClassName == "system-cluster-critical" || pod.Spec.PriorityClassName == "system-node-critical"
 		ended := pod.Metadata.DeletionTimestamp != "" || pod.Status.Phase == "Succeeded" || pod.Status.Phase == "Failed"
 		if critical && !ended && pod.Problem() != "" {
-			p := podProblem(ctx, api, pod)
-			p.Warning = pod.Metadata.Labels[addons.OptionalLabel] != ""
-			found = append(found, p)
+			// An add-on that nodes do without gets one warning, however many pods it has.
+			if optional := pod.Metadata.Labels[addons.OptionalLabel]; !warned[optional] {
+				p := podProblem(ctx, api, pod)
+				p.Warning, warned[optional] = optional != "", optional != ""
+				found = append(found, p)
+			}
 		}
 	}
 	if faults, _ := found.Split(); len(faults) > 0 {

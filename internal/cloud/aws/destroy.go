@@ -99,7 +99,7 @@ func (p *Provider) planTeardown(ctx context.Context, request cloud.FleetRequest,
 	return t, nil
 }
 
-// deletions drops the word on duplicates: the instances of a group share one name.
+// deletions drops the word on duplicates: what controllers made for one Service may share a name.
 func deletions(work *plan.Plan) []plan.Change {
 	changes := slices.Clone(work.Changes)
 	for i := range changes {

@@ -291,7 +291,7 @@ func (c *cluster) listDoomedInstances(ctx context.Context) (objects []plan.Objec
 		id, tags := aws.ToString(found.InstanceId), fromEC2Tags(found.Tags)
 		left := tags[tagOfMembers] == "" && slices.Contains(c.Drained, tags[pull.TagGroup])
 		if c.design == nil || left && !c.design.has(plan.Key{Kind: kindGroup, Name: tags[pull.TagKey]}) {
-			objects = append(objects, leftover(tags[pull.TagKey], id))
+			objects = append(objects, leftover(id, id))
 		}
 	}
 	return objects, err

@@ -67,7 +67,7 @@ func (w *workspace) addServices(t *testing.T, name, clusterTag, vpc, subnet stri
 		Tags:      []elbtypes.Tag{{Key: &clusterTag, Value: &owned}, {Key: &service, Value: new(name + "/front")}},
 	}))(t)
 	tags := []elbv2types.Tag{{Key: &clusterTag, Value: &owned}, {Key: &service, Value: new(name + "/back")}}
-	balancer := answer(w.ELB.CreateLoadBalancer(ctx, &elbv2.CreateLoadBalancerInput{Name: &name, Type: "network", Subnets: []string{subnet}, Tags: tags}))(t)
+	balancer := answer(w.ELB.CreateLoadBalancer(ctx, &elbv2.CreateLoadBalancerInput{Name: &name, Type: "network", Scheme: "internal", Subnets: []string{subnet}, Tags: tags}))(t)
 	targets := answer(w.ELB.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{Name: &name, Protocol: "TCP", Port: new(int32(30081)), VpcId: &vpc, Tags: tags}))(t)
 	answer(w.ELB.CreateListener(ctx, &elbv2.CreateListenerInput{
 		LoadBalancerArn: balancer.LoadBalancers[0].LoadBalancerArn, Protocol: "TCP", Port: new(int32(80)),

@@ -103,6 +103,15 @@ func TestTerraformPipeline(t *testing.T) {
 		h.Equal(t, "the workers' room for pods", c.podCapacities(t), "77 77")
 		c.validate(t, "--probe")
 	})
+	h.Step(t, "every volume is lost", func(t *testing.T) {
+		h.OnlyInFull(t)
+		c.checkLossOfEveryVolume(t, func() {
+			c.awaitFailures(t, 3, "has none")
+			c.run(t, "restore", "cluster", "--backup", "latest", "--yes").Fails(t, "terraform apply", "Nothing was changed")
+			c.script(t, `tofu apply -auto-approve`).OK(t)
+		})
+	})
+
 	t.Run("destroy", func(t *testing.T) {
 		c.run(t, "delete", "cluster", "--yes").Fails(t, "terraform destroy")
 		c.script(t, `tofu destroy -auto-approve && slipway delete cluster --name $NAME --state s3://$BUCKET --yes`).OK(t)

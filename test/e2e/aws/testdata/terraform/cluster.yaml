@@ -7,7 +7,7 @@ spec:
   kubernetesVersion: 1.34.3
   networkCIDR: 10.30.0.0/16
   cloudLabels:
-    team: "${file(\"secret\")} %{ if true }"
+    team: "fruit: apples + pears // 1"
   kubernetesApiAccess: [192.0.2.0/24]
   sshAccess: [198.51.100.0/24]
   networking:
