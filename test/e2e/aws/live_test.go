@@ -103,7 +103,7 @@ func (c *live) nodesMatchInstances(t *testing.T) {
 	}
 	for _, reservation := range answer(c.EC2.DescribeInstances(t.Context(), &ec2.DescribeInstancesInput{InstanceIds: ids}))(t).Reservations {
 		for _, i := range reservation.Instances {
-			want = append(want, fmt.Sprintf("%s aws:///%s/%[1]s %s %[2]s %[4]s %s",
+			want = append(want, fmt.Sprintf("%[1]s aws:///%[2]s/%[1]s %[3]s %[2]s %[4]s %[5]s",
 				*i.InstanceId, *i.Placement.AvailabilityZone, labRegion, i.InstanceType, *i.PrivateIpAddress))
 		}
 	}
