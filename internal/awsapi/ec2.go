@@ -121,6 +121,7 @@ type Volume struct {
 	State       string       `xml:"status"`
 	Zone        string       `xml:"availabilityZone"`
 	GiB         int          `xml:"size"`
+	Created     time.Time    `xml:"createTime"`
 	Attachments []Attachment `xml:"attachmentSet>item"`
 	Tags        Tags         `xml:"tagSet"`
 }

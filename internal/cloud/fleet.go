@@ -113,6 +113,8 @@ type Group struct {
 	Gone bool
 	// Fault is the cloud's word on why it has fewer instances than Desired, if it has one.
 	Fault string
+	// Barren says why it can start no instance at all, if that is known beforehand.
+	Barren string
 	// Instances are sorted from the oldest, and lack those that have ended.
 	Instances []Instance
 }

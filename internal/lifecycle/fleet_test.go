@@ -37,11 +37,12 @@ func TestEtcdSparesAnInstanceOnlyWithAQuorumLeft(t *testing.T) {
 func TestGroupsAreDroppedOnlyWithAQuorumLeft(t *testing.T) {
 	var groups []cloud.Group
 	for _, name := range []string{"a", "b", "c"} {
-		groups = append(groups, cloud.Group{Name: name, Role: pull.RoleControlPlane, Instances: []cloud.Instance{{State: cloud.Running}}})
+		groups = append(groups, cloud.Group{Name: name, Role: pull.RoleControlPlane, Instances: []cloud.Instance{{ID: name, State: cloud.Running}}})
 	}
-	groups[1].Instances = nil
+	// b runs, but has yet to join.
+	reports := map[string]pull.Report{"a": {Etcd: &pull.Etcd{Quorum: true}}, "b": {Etcd: &pull.Etcd{}}, "c": {Etcd: &pull.Etcd{Quorum: true}}}
 	for wanted, allowed := range map[string]bool{"a b c": true, "a c": true, "a b": false, "a": false, "a d e": false} {
-		if err := refuseLostQuorum(groups, strings.Fields(wanted)); (err == nil) != allowed {
+		if err := refuseLostQuorum(groups, reports, strings.Fields(wanted)); (err == nil) != allowed {
 			t.Errorf("keeping %s: got %v", wanted, err)
 		}
 	}

@@ -19,8 +19,7 @@ func (r *run) whyReplace(view *fleetView, i instance) (reasons []plan.Difference
 			reasons = append(reasons, plan.Difference{Name: reason})
 		}
 	}
-	gone := view.group(i.Group).Gone
-	if !gone && i.cloud.Revision != i.revision {
+	if i.revision != "" && i.cloud.Revision != i.revision {
 		reasons = append(reasons, plan.Difference{Name: "revision", From: i.cloud.Revision, To: i.revision})
 	}
 	annotations := view.nodes[i.Name].Metadata.Annotations

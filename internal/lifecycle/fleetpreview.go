@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/pull"
 	"github.com/slipway/slipway/internal/spec"
 	"github.com/slipway/slipway/internal/state"
 )
@@ -50,6 +52,7 @@ func (u *fleetUpdate) describe(context.Context) error {
 		changes.Min, changes.Max = wanted.Bounds()
 		if i := slices.IndexFunc(u.groups, func(g cloud.Group) bool { return g.Name == changes.Name }); i >= 0 {
 			changes.compare(u.groups[i], revisions[changes.Name])
+			u.warnOnce(undrainedEnds(u.groups[i], wanted, u.begunConfig(), u.config))
 		}
 		p.Fleet.Groups, p.Waiting = append(p.Fleet.Groups, changes), append(p.Waiting, changes.Outdated...)
 	}
@@ -76,6 +79,36 @@ func (u *fleetUpdate) describe(context.Context) error {
 		p.Notes = append(p.Notes, fmt.Sprintf("Terraform will delete group %s without a drain; drain its nodes first with `kubectl drain`: %s.", group.Name, instanceList(group)))
 	}
 	return nil
+}
+
+// undrainedEnds warns of the changes to a group after which Auto Scaling ends workers by itself.
+func undrainedEnds(group cloud.Group, wanted spec.InstanceGroup, begun, config spec.Config) (warnings []string) {
+	at := slices.IndexFunc(begun.Groups, func(g spec.InstanceGroup) bool { return g.Metadata.Name == group.Name })
+	if group.Role != pull.RoleWorker || len(group.Instances) == 0 || at < 0 {
+		return nil
+	}
+	warn := func(applies bool, format string, args ...any) {
+		if applies {
+			warnings = append(warnings, "group "+group.Name+": "+fmt.Sprintf(format, args...))
+		}
+	}
+	zones := func(c spec.Config, g spec.InstanceGroup) map[string]bool {
+		found := map[string]bool{}
+		for _, subnet := range c.SubnetsOf(g) {
+			found[subnet.Zone] = true
+		}
+		return found
+	}
+	onDemand := func(g spec.InstanceGroup) [2]*int {
+		mixed := cmp.Or(g.Spec.MixedInstancesPolicy, &spec.MixedInstancesPolicy{})
+		return [2]*int{mixed.OnDemandBase, mixed.OnDemandAboveBase}
+	}
+	_, most := wanted.Bounds()
+	warn(most < group.Desired, "it has %d instances, so with this maxSize Auto Scaling ends %d of them without a drain", group.Desired, group.Desired-most)
+	warn(!maps.Equal(zones(begun, begun.Groups[at]), zones(config, wanted)) && !slices.Contains(wanted.Spec.SuspendProcesses, "AZRebalance"),
+		"its zones change, so Auto Scaling moves instances without a drain; add AZRebalance to suspendProcesses to leave that to a rolling update")
+	warn(!same(onDemand(begun.Groups[at]), onDemand(wanted)), "its share of on-demand instances changes, so Auto Scaling replaces some without a drain")
+	return warnings
 }
 
 func (c *GroupChanges) compare(group cloud.Group, revision string) {

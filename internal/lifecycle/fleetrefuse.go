@@ -34,7 +34,13 @@ func (u *fleetUpdate) refuseUnsafe(ctx context.Context) error {
 		return nil
 	}
 	if u.restore == nil {
-		if err := refuseLostQuorum(u.groups, etcdMembers(u.inspection.Request.Config)); err != nil {
+		var reports map[string]pull.Report
+		if slices.ContainsFunc(u.groups, u.dropsMember) {
+			if reports, err = u.fleetReports(ctx, idsOf(newFleetView(u.groups).controlPlane())); err != nil {
+				return err
+			}
+		}
+		if err := refuseLostQuorum(u.groups, reports, etcdMembers(u.inspection.Request.Config)); err != nil {
 			return err
 		}
 	}
@@ -120,8 +126,17 @@ func (u *fleetUpdate) changedFixtures(running []runningRecipe) (changed []string
 	return changed
 }
 
-// refuseLostQuorum lets members go only if those that stay and run are a majority, which can then remove the others.
-func refuseLostQuorum(groups []cloud.Group, wanted []string) error {
+func (u *fleetUpdate) dropsMember(group cloud.Group) bool {
+	_, wanted := u.wantedGroup(group.Name)
+	return group.Role == pull.RoleControlPlane && !wanted
+}
+
+// refuseLostQuorum lets members go only if those that stay and vote are a majority, which can then remove the others.
+func refuseLostQuorum(groups []cloud.Group, reports map[string]pull.Report, wanted []string) error {
+	votes := func(i cloud.Instance) bool {
+		etcd := reports[i.ID].Etcd
+		return i.State == cloud.Running && etcd != nil && etcd.Quorum
+	}
 	var members, dropped []string
 	staying := 0
 	for _, group := range groups {
@@ -131,14 +146,14 @@ func refuseLostQuorum(groups []cloud.Group, wanted []string) error {
 		switch members = append(members, group.Name); {
 		case !slices.Contains(wanted, group.Name):
 			dropped = append(dropped, group.Name)
-		case slices.ContainsFunc(group.Instances, func(i cloud.Instance) bool { return i.State == cloud.Running }):
+		case slices.ContainsFunc(group.Instances, votes):
 			staying++
 		}
 	}
 	if len(dropped) == 0 || staying > len(members)/2 {
 		return nil
 	}
-	return fmt.Errorf("the spec drops %s, and then only %d of etcd's %d members would run, which is no quorum; put the groups back, "+
+	return fmt.Errorf("the spec drops %s, and then only %d of etcd's %d members would vote, which is no quorum; put the groups back, "+
 		"add the new ones and wait until they have joined, and drop fewer than half of the members at a time", strings.Join(dropped, ", "), staying, len(members))
 }
 

@@ -106,6 +106,11 @@ func (a *application) replaceInstances(ctx context.Context, view *fleetView, why
 	if !a.Execute || len(roll.doomed) == 0 {
 		return nil
 	}
+	for _, name := range roll.order(view) {
+		if why := view.group(name).Barren; why != "" {
+			return fmt.Errorf("group %s can start no instance in the place of one: %s; mend that in Auto Scaling, or with %s. Nothing was replaced", name, printable(why), a.buildCommand())
+		}
+	}
 	if a.Roll.Interactive && a.Confirm == nil {
 		return errNoTerminal
 	}

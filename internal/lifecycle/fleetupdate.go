@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/slipway/slipway/internal/backup"
 	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/pull"
 	"github.com/slipway/slipway/internal/state"
@@ -216,8 +217,13 @@ func (u *fleetUpdate) dropGroups(ctx context.Context) (err error) {
 	if len(dropped) == 0 {
 		return nil
 	}
-	// A cluster that has never come up has no pods.
-	if u.hasQuorum() {
+	// A cluster that has never come up has no pods, and one that is being restored no API.
+	if u.hasQuorum() && u.restore == nil {
+		if slices.ContainsFunc(dropped, u.dropsMember) {
+			if _, err := u.backUp(ctx, backup.BeforeRemoval); err != nil {
+				return fmt.Errorf("%w\nThe rest is updated, but no group is removed until the same command runs again", err)
+			}
+		}
 		for _, group := range dropped {
 			if err := u.drainGroup(ctx, group); err != nil {
 				return fmt.Errorf("%w\nThe rest is updated, but group %s stays until the same command runs again", err, group.Name)

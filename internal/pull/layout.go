@@ -68,6 +68,8 @@ const (
 	TagRevision = "slipway/revision"
 	// TagRecipe holds the sha256 of an instance's recipe.
 	TagRecipe = "slipway/recipe"
+	// TagManagedBy is on what Terraform has made.
+	TagManagedBy = "slipway/managed-by"
 	// TagEtcdMember holds the name of a member of etcd, on its volume and on its instance.
 	// That is the name of its instance group, which has one instance.
 	TagEtcdMember = "slipway/etcd-member"

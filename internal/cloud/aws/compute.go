@@ -81,7 +81,7 @@ func (c *cluster) computeKinds() []kind {
 }
 
 // checkCompute may refuse a plan, or warn of it with c.design.warn.
-func (c *cluster) checkCompute(ctx context.Context, work *plan.Plan, objects []plan.Object) error {
+func (c *cluster) checkCompute(ctx context.Context, work *plan.Plan) error {
 	for _, held := range work.Held {
 		switch {
 		case held.Kind == kindGroup:
@@ -92,12 +92,11 @@ func (c *cluster) checkCompute(ctx context.Context, work *plan.Plan, objects []p
 			c.design.warn("the spec no longer has %s, which is kept with its data; delete it with `aws ec2 delete-volume --volume-id %s`", held.Key, held.ID)
 		}
 	}
-	err := c.design.checkGroups(objects)
 	if slices.ContainsFunc(work.Changes, func(change plan.Change) bool { return change.Kind == kindTemplate && change.Action != plan.Delete }) {
 		// Terraform may make these in the same run, so only a direct build asks for them.
-		err = errors.Join(err, c.checkKeyName(ctx), c.checkProfiles(ctx))
+		return errors.Join(c.checkKeyName(ctx), c.checkProfiles(ctx))
 	}
-	return err
+	return nil
 }
 
 // groupError names the setting of a group's that is at fault.

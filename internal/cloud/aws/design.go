@@ -14,6 +14,7 @@ type Facts struct {
 	Account, Partition, Region string
 	Network                    NetworkFacts
 	Compute                    ComputeFacts
+	Running                    RunningFacts
 }
 
 // design is a cluster as resources. It makes no call.

@@ -97,6 +97,9 @@ func (d *design) rolePeers(role spec.GroupRole) []peer {
 			peers = append(peers, groupPeer(override, override))
 		}
 	}
+	for _, override := range d.facts.Running.Overrides[roleTags[role]] {
+		peers = append(peers, groupPeer(override, override))
+	}
 	return peers
 }
 

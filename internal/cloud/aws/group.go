@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -70,7 +69,7 @@ func (c *cluster) listGroups(ctx context.Context) (objects []plan.Object, err er
 		tags := groupTagsOf(group)
 		o, _ := c.object(aws.ToString(group.AutoScalingGroupName), tags)
 		readGroup(o.Fields, group)
-		o.Attrs["desired_capacity"], o.Created, o.InUse = strconv.Itoa(intOf(group.DesiredCapacity)), aws.ToTime(group.CreatedTime), len(group.Instances) > 0
+		o.Created, o.InUse = aws.ToTime(group.CreatedTime), len(group.Instances) > 0
 		hasNodes := o.InUse && tags[pull.TagRole] != pull.RoleBastion && !slices.Contains(c.Drained, tags[pull.TagGroup])
 		switch {
 		case aws.ToString(group.Status) != "":

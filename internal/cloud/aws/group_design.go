@@ -2,13 +2,11 @@ package aws
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"strconv"
 	"strings"
 
 	"github.com/slipway/slipway/internal/plan"
-	"github.com/slipway/slipway/internal/pull"
 	"github.com/slipway/slipway/internal/spec"
 	"github.com/slipway/slipway/internal/terraform"
 )
@@ -99,25 +97,4 @@ func (d *design) purchase(group spec.InstanceGroup) plan.Fields {
 	}
 	nest(fields, distributionBlock, distribution)
 	return fields
-}
-
-// checkGroups refuses a change of role, and warns of instances that Auto Scaling would end without a drain.
-func (d *design) checkGroups(objects []plan.Object) error {
-	var faults []error
-	for _, group := range d.Config.Groups {
-		for _, o := range objects {
-			tags := o.Fields.Map("tags")
-			if o.Kind != kindGroup || tags[pull.TagGroup] != group.Metadata.Name {
-				continue
-			}
-			if tags[pull.TagRole] != roleTags[group.Spec.Role] {
-				faults = append(faults, groupError(group, "role", "it is a %s group, and cannot change that; add a group under another name, and remove this one", tags[pull.TagRole]))
-			}
-			desired, _ := strconv.Atoi(o.Attrs["desired_capacity"])
-			if _, most := group.Bounds(); most < desired && group.Spec.Role == spec.GroupNode {
-				d.warn("%v", groupError(group, "maxSize", "it has %d instances, so Auto Scaling will end %d of them without a drain", desired, desired-most))
-			}
-		}
-	}
-	return errors.Join(faults...)
 }

@@ -88,6 +88,9 @@ func (c *cluster) readFleet(ctx context.Context) ([]cloud.Group, error) {
 	groups := fleetOf(described, versions, instances, time.Now())
 	for _, found := range described {
 		if group := groups[groupTagsOf(found)[pull.TagGroup]]; isShort(group) {
+			if group.Fault = group.Barren; group.Fault != "" {
+				continue
+			}
 			if group.Fault, err = c.faultOf(ctx, found); err != nil {
 				return nil, err
 			}
@@ -108,6 +111,7 @@ func fleetOf(described []astypes.AutoScalingGroup, versions map[versionID]ec2typ
 		groups[tags[pull.TagGroup]] = &cloud.Group{
 			Name: tags[pull.TagGroup], Role: tags[pull.TagRole], Revision: next[pull.TagRevision], Recipe: next[pull.TagRecipe],
 			Min: intOf(group.MinSize), Max: intOf(group.MaxSize), Desired: intOf(group.DesiredCapacity),
+			Barren: whyBarren(group, next),
 		}
 		for _, member := range group.Instances {
 			lifecycles[aws.ToString(member.InstanceId)] = string(member.LifecycleState)
@@ -135,6 +139,18 @@ func fleetOf(described []astypes.AutoScalingGroup, versions map[versionID]ec2typ
 	return groups
 }
 
+func whyBarren(group astypes.AutoScalingGroup, instanceTags map[string]string) string {
+	for _, process := range group.SuspendedProcesses {
+		if aws.ToString(process.ProcessName) == "Launch" {
+			return "the process Launch is suspended (" + aws.ToString(process.SuspensionReason) + ")"
+		}
+	}
+	if instanceTags[pull.TagRevision] == "" {
+		return "its launch template is gone, or is not Slipway's"
+	}
+	return ""
+}
+
 func instanceOf(found ec2types.Instance, tags map[string]string) cloud.Instance {
 	// One that has no address yet, or no longer, gets an invalid one.
 	private, _ := netip.ParseAddr(aws.ToString(found.PrivateIpAddress))
@@ -155,11 +171,6 @@ func isShort(group *cloud.Group) bool {
 // faultOf returns why a group's last launch failed, or "" if it did not.
 func (c *cluster) faultOf(ctx context.Context, group astypes.AutoScalingGroup) (string, error) {
 	const recent = 20
-	for _, process := range group.SuspendedProcesses {
-		if aws.ToString(process.ProcessName) == "Launch" {
-			return "the process Launch is suspended (" + aws.ToString(process.SuspensionReason) + ")", nil
-		}
-	}
 	out, err := c.autoscaling.DescribeScalingActivities(ctx, &autoscaling.DescribeScalingActivitiesInput{
 		AutoScalingGroupName: group.AutoScalingGroupName, MaxRecords: aws.Int32(recent),
 	})

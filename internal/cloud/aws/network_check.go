@@ -1,30 +1,22 @@
 package aws
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
 	"github.com/slipway/slipway/internal/plan"
-	"github.com/slipway/slipway/internal/pull"
-	"github.com/slipway/slipway/internal/spec"
 )
 
-// checkNetwork refuses a plan that would cut running instances off, and warns of one that interrupts something.
-func (c *cluster) checkNetwork(ctx context.Context, work *plan.Plan) error {
+// checkNetwork refuses a plan that would delete what the spec names, and warns of one that interrupts something.
+func (c *cluster) checkNetwork(work *plan.Plan) error {
 	var refusals []error
-	leaving := map[string]plan.Key{}
 	for _, change := range work.Changes {
 		if change.Action != plan.Delete && change.Action != plan.Recreate {
 			continue
 		}
 		switch replaced := change.Action == plan.Recreate; {
-		case change.Kind == kindSubnet:
-			leaving[change.ID] = change.Key
 		case change.Kind == kindBalancer && replaced:
 			c.design.warn("%s is replaced: it does not answer for some minutes, and gets another DNS name; export kubeconfigs again that have the old one", change.Key)
 		case change.Kind == kindNATGateway && replaced:
@@ -37,7 +29,7 @@ func (c *cluster) checkNetwork(ctx context.Context, work *plan.Plan) error {
 				change.ID, change.Key))
 		}
 	}
-	return errors.Join(append(refusals, c.refuseOccupied(ctx, leaving))...)
+	return errors.Join(refusals...)
 }
 
 // specNames reports whether a resource has an ID as it stands in the spec, and not through a reference.
@@ -48,22 +40,4 @@ func (c *cluster) specNames(id string) bool {
 			return value == any(id) || slices.Contains(members, any(id))
 		}) && slices.Contains([]string{kindRoute, kindNATGateway, kindBalancer, kindSubnet}, r.Kind)
 	})
-}
-
-// refuseOccupied fails if instances stay in subnets that go. AWS would keep the subnet, but not its routes.
-func (c *cluster) refuseOccupied(ctx context.Context, leaving map[string]plan.Key) error {
-	if len(leaving) == 0 {
-		return nil
-	}
-	instances, err := c.describeLiveInstances(ctx, filter("subnet-id", slices.Sorted(maps.Keys(leaving))...))
-	for _, instance := range instances {
-		tags := fromEC2Tags(instance.Tags)
-		goesToo := tags[pull.TagCluster] == c.ClusterID &&
-			!slices.ContainsFunc(c.Config.Groups, func(g spec.InstanceGroup) bool { return g.Metadata.Name == tags[pull.TagGroup] })
-		if key, inside := leaving[aws.ToString(instance.SubnetId)]; inside && !goesToo {
-			return fmt.Errorf("%s (%s) would be deleted, but %s is in it; put the subnet back, take it out of the instance groups, update and roll the cluster, and only then remove it",
-				key, aws.ToString(instance.SubnetId), aws.ToString(instance.InstanceId))
-		}
-	}
-	return err
 }

@@ -239,7 +239,8 @@ func (l *networkLookup) warnOfAccess() {
 	}
 	for _, group := range l.Config.Groups {
 		if id := group.Spec.SecurityGroupOverride; id != "" {
-			l.warn("Slipway adds no rule to %s, a securityGroupOverride; it must let in the cluster's other instances and load balancers, and let its own out", id)
+			l.warn("Slipway adds no rule to %s, a securityGroupOverride; it must let in the cluster's other instances and load balancers, and let its own out. "+
+				"For Services' load balancers, tag it %s%s=shared", id, tagKubernetes, l.ClusterID)
 		}
 	}
 }

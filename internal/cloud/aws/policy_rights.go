@@ -168,10 +168,14 @@ func (r rights) ofVolumeController() []statement {
 	if !r.volumes {
 		return nil
 	}
+	const dryRunVolume = "IopsLimitDryRun"
 	volumes := r.ec2("volume")
 	return []statement{
 		allow("ec2", "DescribeInstanceTypes DescribeSnapshots DescribeTags DescribeVolumeStatus DescribeVolumesModifications", "*"),
 		r.ifMadeForCluster(allow("ec2", "CopyVolumes CreateVolume", volumes)),
+		// The driver learns a volume type's limits from a dry run, which lacks the cluster's tag.
+		allow("ec2", "CreateVolume", volumes).when("StringEquals", "aws:RequestTag/CSIVolumeName", dryRunVolume),
+		allow("ec2", "CreateTags", volumes).when("StringEquals", "aws:RequestTag/CSIVolumeName", dryRunVolume).when("StringEquals", "ec2:CreateAction", "CreateVolume"),
 		r.ifOfControllers(allow("ec2", "CreateVolume", r.ec2("snapshot"))),
 		r.ifOfControllers(allow("ec2", "AttachVolume CopyVolumes CreateTags DeleteTags DeleteVolume DetachVolume ModifyVolume", volumes)),
 		r.ifOfSlipway(allow("ec2", "DetachVolume", r.ec2("instance"))),

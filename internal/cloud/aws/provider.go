@@ -67,7 +67,10 @@ func (p *Provider) Inspect(ctx context.Context, request cloud.FleetRequest) (*cl
 		if err := c.lookUpNetwork(plan.Sharing(ctx), facts, inspection); err != nil {
 			return err
 		}
-		return c.lookUpCompute(ctx, facts, inspection)
+		if err := c.lookUpCompute(ctx, facts, inspection); err != nil {
+			return err
+		}
+		return c.lookUpRunning(ctx, facts)
 	})
 	if err != nil {
 		return nil, err
@@ -112,7 +115,7 @@ func (p *Provider) Survey(ctx context.Context, inspection *cloud.Inspection, lau
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(classify(c.checkNetwork(ctx, work)), classify(c.checkCompute(ctx, work, objects))); err != nil {
+	if err := errors.Join(c.checkNetwork(work), classify(c.checkCompute(ctx, work))); err != nil {
 		return nil, err
 	}
 	return &cloud.FleetSurvey{Changes: work.Changes, Warnings: c.design.warnings, Data: &surveyed{c.design, objects}}, nil

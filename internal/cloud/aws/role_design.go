@@ -77,7 +77,7 @@ func (d *design) rights() rights {
 
 func (d *design) addRoles() error {
 	for _, role := range []spec.GroupRole{spec.GroupControlPlane, spec.GroupNode, spec.GroupBastion} {
-		if needsRole(d.Config, role) {
+		if needsRole(d.Config, role) || d.facts.Running.OwnProfile[roleTags[role]] {
 			if err := d.addRole(role); err != nil {
 				return err
 			}

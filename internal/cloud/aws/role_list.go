@@ -3,10 +3,8 @@ package aws
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 	"golang.org/x/sync/errgroup"
@@ -51,20 +49,6 @@ func (c *cluster) unlessIAMIsClosed(err error) error {
 	return err
 }
 
-// withoutBusy hides the roles or profiles that the spec has dropped while an instance still has them. A later update finds them.
-func (c *cluster) withoutBusy(ctx context.Context, kind string, objects []plan.Object) ([]plan.Object, error) {
-	dropped := func(o plan.Object) bool { return c.design != nil && !c.design.has(plan.Key{Kind: kind, Name: o.Name}) }
-	if !slices.ContainsFunc(objects, dropped) {
-		return objects, nil
-	}
-	instances, err := c.describeInstances(ctx)
-	return slices.DeleteFunc(objects, func(o plan.Object) bool {
-		return dropped(o) && slices.ContainsFunc(instances, func(i ec2types.Instance) bool {
-			return i.IamInstanceProfile != nil && strings.HasSuffix(aws.ToString(i.IamInstanceProfile.Arn), "/"+o.ID)
-		})
-	}), err
-}
-
 func (c *cluster) listRoles(ctx context.Context) ([]plan.Object, error) {
 	return plan.Shared(ctx, "roles", func(ctx context.Context) ([]plan.Object, error) {
 		pages := iam.NewListRolesPaginator(c.iam, &iam.ListRolesInput{PathPrefix: new(c.iamPath()), MaxItems: aws.Int32(iamPageSize)})
@@ -73,11 +57,7 @@ func (c *cluster) listRoles(ctx context.Context) ([]plan.Object, error) {
 			return nil, c.unlessIAMIsClosed(err)
 		}
 		roles = slices.DeleteFunc(roles, func(r iamtypes.Role) bool { return aws.ToString(r.Path) != c.iamPath() })
-		objects, err := listEach(ctx, roles, c.readRole)
-		if err != nil {
-			return nil, err
-		}
-		return c.withoutBusy(ctx, kindRole, objects)
+		return listEach(ctx, roles, c.readRole)
 	})
 }
 
@@ -148,11 +128,7 @@ func (c *cluster) listProfiles(ctx context.Context) ([]plan.Object, error) {
 		return nil, c.unlessIAMIsClosed(err)
 	}
 	profiles = slices.DeleteFunc(profiles, func(p iamtypes.InstanceProfile) bool { return aws.ToString(p.Path) != c.iamPath() })
-	objects, err := listEach(ctx, profiles, c.readProfile)
-	if err != nil {
-		return nil, err
-	}
-	return c.withoutBusy(ctx, kindProfile, objects)
+	return listEach(ctx, profiles, c.readProfile)
 }
 
 func (c *cluster) readProfile(ctx context.Context, listed iamtypes.InstanceProfile) ([]plan.Object, error) {

@@ -16,7 +16,7 @@ import (
 
 const (
 	// tagManagedBy is managedByTerraform on what Slipway neither changes nor deletes.
-	tagManagedBy       = "slipway/managed-by"
+	tagManagedBy       = pull.TagManagedBy
 	managedByTerraform = "terraform"
 	// tagLabels holds a short hash of each key that came from the spec. It tells a label that was
 	// taken out of the spec, and must go, from a tag that somebody else has added, and must stay.

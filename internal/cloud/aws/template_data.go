@@ -39,6 +39,7 @@ func templateData(r plan.Resource) *ec2types.RequestLaunchTemplateData {
 		MetadataOptions: &ec2types.LaunchTemplateInstanceMetadataOptionsRequest{
 			HttpEndpoint:            ec2types.LaunchTemplateInstanceMetadataEndpointState(f.String("metadata_options.0.http_endpoint")),
 			HttpTokens:              ec2types.LaunchTemplateHttpTokensState(f.String("metadata_options.0.http_tokens")),
+			InstanceMetadataTags:    ec2types.LaunchTemplateInstanceMetadataTagsState(f.String("metadata_options.0.instance_metadata_tags")),
 			HttpPutResponseHopLimit: new(int32Of(f, "metadata_options.0.http_put_response_hop_limit")),
 		},
 		NetworkInterfaces: []ec2types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequest{{
@@ -99,6 +100,7 @@ func versionFields(version ec2types.LaunchTemplateVersion) plan.Fields {
 
 		"metadata_options.0.http_endpoint":               string(metadata.HttpEndpoint),
 		"metadata_options.0.http_tokens":                 string(metadata.HttpTokens),
+		"metadata_options.0.instance_metadata_tags":      string(metadata.InstanceMetadataTags),
 		"metadata_options.0.http_put_response_hop_limit": intOf(metadata.HttpPutResponseHopLimit),
 
 		"monitoring.0.enabled":                               aws.ToBool(orZero(data.Monitoring).Enabled),

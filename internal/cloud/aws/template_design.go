@@ -76,6 +76,9 @@ func (d *design) addTemplate(group spec.InstanceGroup, access sshAccess) error {
 		instanceTags[pull.TagEtcdMember] = group.Metadata.Name
 	}
 
+	if override := group.Spec.SecurityGroupOverride; override != "" {
+		instanceTags[tagOverride] = override
+	}
 	key := d.templateKey(group)
 	// The description stands in for what is not compared, and for blocks that the spec has dropped.
 	fields["description"], fields["user_data_digest"], fields["tags"] = "Slipway revision "+revision, digest(stored), tags
@@ -157,6 +160,8 @@ func (d *design) instanceSettings(group spec.InstanceGroup, machine Machine) pla
 		"metadata_options.0.http_endpoint":               "enabled",
 		"metadata_options.0.http_tokens":                 g.InstanceMetadata.Tokens(),
 		"metadata_options.0.http_put_response_hop_limit": g.InstanceMetadata.HopLimit(),
+		// An account may turn this on by default, and EC2 then refuses tags with a slash.
+		"metadata_options.0.instance_metadata_tags": "disabled",
 
 		"network_interfaces.0.associate_public_ip_address": d.Config.HasPublicIP(group),
 		"network_interfaces.0.delete_on_termination":       true,

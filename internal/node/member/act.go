@@ -105,7 +105,7 @@ func (r *round) join(ctx context.Context, s situation, d decision) error {
 	if own < 0 {
 		return errors.New("its learner was removed at once")
 	}
-	if err := writePeerNames(hostsPath, s.peerAddresses(names)); err != nil {
+	if err := publishPeerNames(s.peerAddresses(names)); err != nil {
 		return err
 	}
 	slog.Info("joining etcd as a learner", "id", members[own].ID)

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/slipway/slipway/internal/awsapi"
 	"github.com/slipway/slipway/internal/node/system"
@@ -24,7 +25,8 @@ const (
 	etcdDevice = "/dev/xvdu"
 	makeVolume = "`slipway update cluster --yes`, or `terraform apply` if Terraform owns the cluster, makes a blank one"
 	// missesToLose keeps one stale answer of EC2's from stopping a member.
-	missesToLose = 3
+	missesToLose  = 3
+	terraformWait = time.Minute
 )
 
 func (c cloud) volumesOf(member string) []awsapi.Volume {
@@ -58,11 +60,20 @@ func (c cloud) chooseVolume(member string, self awsapi.Identity) (awsapi.Volume,
 			"if that instance stays, terminate one of the two; a volume is never taken from an instance")
 	case v.State == "error":
 		return v, fault("EC2 has lost its volume "+v.ID, "delete the volume; "+makeVolume)
+	case a == nil && c.terraformMayWatch(v, self.Instance):
+		return v, fault("waiting for Terraform to finish volume "+v.ID, "")
 	case a == nil && v.State != "available":
 		return v, fault(fmt.Sprintf("waiting for volume %s, which is %s", v.ID, v.State), "")
 	default:
 		return v, nil
 	}
+}
+
+// terraformMayWatch reports whether Terraform may still wait for a new volume to be available. If it found
+// the volume in use, it would fail, and mark it for replacement. It starts instances only after that wait.
+func (c cloud) terraformMayWatch(v awsapi.Volume, instance string) bool {
+	return v.Tags[pull.TagManagedBy] != "" && time.Since(v.Created) < terraformWait &&
+		slices.ContainsFunc(c.instances, func(i awsapi.Instance) bool { return i.ID == instance && i.Launched.Before(v.Created) })
 }
 
 // holdVolume returns nil once the member's volume is mounted.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/slipway/slipway/internal/awsapi"
 	"github.com/slipway/slipway/internal/etcdapi"
@@ -98,6 +99,25 @@ func TestVolumeIsNeverTakenFromAnInstance(t *testing.T) {
 		_, found := cloud{volumes: volumes}.chooseVolume("a", awsapi.Identity{Instance: "i-new", Zone: "z"})
 		if (found == nil) != (want == "") || !strings.Contains(found.Error(), want) {
 			t.Errorf("got %v, want %q", found, want)
+		}
+	}
+}
+
+func TestNewVolumeIsLeftToTerraformForAWhile(t *testing.T) {
+	for _, c := range []struct {
+		manager          string
+		volume, instance time.Duration
+		taken            bool
+	}{
+		{"terraform", time.Second, time.Hour, false}, {"terraform", terraformWait, time.Hour, true},
+		{"terraform", 20 * time.Second, 10 * time.Second, true}, {"", time.Second, time.Hour, true},
+	} {
+		_, found := cloud{
+			instances: []awsapi.Instance{{ID: "i-1", Launched: time.Now().Add(-c.instance)}},
+			volumes:   []awsapi.Volume{{State: "available", Created: time.Now().Add(-c.volume), Tags: awsapi.Tags{pull.TagEtcdMember: "a", pull.TagManagedBy: c.manager}}},
+		}.chooseVolume("a", awsapi.Identity{Instance: "i-1"})
+		if (found == nil) != c.taken {
+			t.Errorf("%+v: got %v", c, found)
 		}
 	}
 }

@@ -145,6 +145,9 @@ const (
 )
 
 func (k *Keeper) keepEtcd(ctx context.Context) {
+	if err := recallPeerNames(); err != nil {
+		slog.Error("writing the names of etcd's members", "error", err)
+	}
 	var last problem.List
 	for changed := time.Now(); ctx.Err() == nil; {
 		roundCtx, cancel := context.WithTimeout(ctx, roundLimit)
@@ -235,7 +238,7 @@ func (r *round) run(ctx context.Context) error {
 	s.cloud = r.lastCloud()
 	// The names come first: with them, a machine that has rebooted does without the bucket.
 	if s.instances != nil {
-		err = errors.Join(err, writePeerNames(hostsPath, s.peerAddresses(r.memberNames())))
+		err = errors.Join(err, publishPeerNames(s.peerAddresses(r.memberNames())))
 	}
 	if err == nil {
 		s.record, r.etag, err = r.readRecord(ctx)

@@ -52,6 +52,27 @@ func (c cloud) peerAddresses(others []string) map[string]netip.Addr {
 	return addresses
 }
 
+// namesPath keeps the last addresses, since cloud-init may write the hosts file anew at each boot.
+const namesPath = nodeapi.DataDir + "/etcd-peers.json"
+
+type storedNames struct {
+	Format    int                   `json:"format"`
+	Addresses map[string]netip.Addr `json:"addresses"`
+}
+
+func publishPeerNames(addresses map[string]netip.Addr) error {
+	return errors.Join(writePeerNames(hostsPath, addresses), system.WriteJSON(namesPath, storedNames{nodeapi.Format, addresses}))
+}
+
+// recallPeerNames lets a member that has rebooted find the others before EC2 has answered.
+func recallPeerNames() error {
+	var stored storedNames
+	if err := system.ReadJSON(namesPath, &stored); err != nil {
+		return nil // Then EC2's answer is the first.
+	}
+	return writePeerNames(hostsPath, stored.Addresses)
+}
+
 // A member's name comes from a tag, which anyone with rights to EC2 can set to any text.
 var plainName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 

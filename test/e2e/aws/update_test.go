@@ -112,6 +112,7 @@ func TestUpdateRefusesWhatWouldLoseData(t *testing.T) {
 			"maxSize: 1, subnets: [private-b]}\n---\napiVersion: kops.k8s.io/v1alpha2\nkind: InstanceGroup\nmetadata:\n  name: nodes", "cannot move to us-east-1b"},
 		{"instanceGroup: master-a}", "instanceGroup: master-a, volumeSize: 10}", "cannot shrink"},
 		{"10.30.64.0/19", "10.30.96.0/19", "the cidr of subnet private-b"},
+		{"name: spot\n  labels: {kops.k8s.io/cluster: orchard.example.com}\nspec:\n  role: Node", "name: spot\n  labels: {kops.k8s.io/cluster: orchard.example.com}\nspec:\n  role:  Bastion", "the role of group spot"},
 		{"t3.large", "t3.lrage", "has no instance type t3.lrage"},
 		{"image: 111122223333/inert\n  machineType: t3.large", "image: 111122223333/missing\n  machineType: t3.large", "has no image"},
 	} {
@@ -125,6 +126,40 @@ func TestUpdateRefusesWhatWouldLoseData(t *testing.T) {
 	other.account = w.with("AWS_ACCESS_KEY_ID="+stranger.Key, "AWS_SECRET_ACCESS_KEY="+stranger.Secret)
 	other.run(t, "delete", "cluster", "--yes").Fails(t)
 	h.Equal(t, "the account", w.snapshot(t).String(), built.String())
+}
+
+func TestInstancesKeepWhatTheyNeedUntilTheyAreReplaced(t *testing.T) {
+	h.OnlyInFull(t)
+	t.Parallel()
+	w := newOrchard(t)
+	newLabSite(t, w.account)
+	profile := w.snapshot(t).of("iam_instance_profile")[0].ID
+	w.run(t, "update", "cluster", "--yes").OK(t)
+	override := *answer(w.EC2.CreateSecurityGroup(t.Context(), &ec2.CreateSecurityGroupInput{
+		GroupName: new("own"), Description: new("the team's"), VpcId: new(w.own(t, "vpc", w.name).ID),
+	}))(t).GroupId
+	roll := []string{"rolling-update", "cluster", "--yes", "--cloudonly"}
+	w.store(t, "role: Node\n", "role: Node\n  securityGroupOverride: "+override+"\n")
+	w.run(t, "update", "cluster", "--yes").OK(t)
+	w.run(t, roll...).OK(t)
+
+	w.store(t, "securityGroupOverride: "+override, "iam: {profile: '"+profile+"'}", "subnets: [private-a, private-b]", "subnets: [private-a]")
+	h.Lacks(t, w.changes(t), "delete")
+	h.Contains(t, w.run(t, "update", "cluster", "--yes").Output(), "group nodes: its zones change")
+	w.store(t, "    - {name: private-b", "    #- {name: private-b")
+	w.run(t, "update", "cluster", "--yes").Fails(t, "subnet private-b."+w.name, "is in it")
+
+	nodes := &autoscaling.SuspendProcessesInput{AutoScalingGroupName: new(w.own(t, "autoscaling_group", "nodes."+w.name).ID), ScalingProcesses: []string{"Launch"}}
+	answer(w.AutoScaling.SuspendProcesses(t.Context(), nodes))(t)
+	before := w.snapshot(t).of("instance")
+	w.run(t, roll...).Fails(t, "Launch is suspended")
+	h.Equal(t, "the instances", w.snapshot(t).of("instance").String(), before.String())
+	answer(w.AutoScaling.ResumeProcesses(t.Context(), &autoscaling.ResumeProcessesInput{AutoScalingGroupName: nodes.AutoScalingGroupName}))(t)
+	w.run(t, roll...).OK(t)
+
+	h.Contains(t, w.changes(t), "delete IAM role nodes", "delete ingress rule from-"+override+"-all-nodes", "delete subnet private-b")
+	w.run(t, "update", "cluster", "--yes").OK(t)
+	w.isSettled(t)
 }
 
 func TestClustersOfOneNameLeaveEachOtherAlone(t *testing.T) {
