@@ -17,7 +17,7 @@ from calls import Call, Refusal
 from policies import Context
 
 # An action, a resource and the keys that describe both.
-type Need = tuple[str, str, Context]
+Need = tuple[str, str, Context]
 
 EC2_KINDS = {
     "i": "instance",

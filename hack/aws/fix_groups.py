@@ -141,7 +141,8 @@ def update(original: Any, self: Any, **given: Any) -> None:
 def update_attached_target_groups(_: Any, self: Any, name: str) -> None:
     group = self.autoscaling_groups[name]
     members = {state.instance_id for state in group.active_instances() if state.instance.state == "running"}
-    gone, group.registered = getattr(group, "registered", set()) - members, members
+    gone: set[str] = getattr(group, "registered", set()) - members
+    group.registered = members
     for arn in group.target_group_arns:
         if targets := self.elbv2_backend.target_groups.get(arn):
             targets.register([{"Id": one} for one in sorted(members)])
@@ -250,7 +251,7 @@ def check_template(call: Call) -> None:
     except Refusal as refusal:
         raise invalid(f"You must use a valid fully-formed launch template. {refusal.message}") from None
     if data.get("InstanceMarketOptions") and call.values(r"MixedInstancesPolicy\..*"):
-        raise invalid("Incompatible launch template: it requests Spot Instances, and there is a mixed instances policy.")
+        raise invalid("Incompatible launch template: it requests Spot Instances beside a mixed instances policy.")
 
 
 @before("iam", "CreateInstanceProfile")

@@ -43,7 +43,7 @@ def check_name(call: Call) -> None:
 @before("iam", "PutRolePolicy")
 def check_policy_size(call: Call) -> None:
     role = iam_backends[call.account]["aws"].roles
-    others = next((one.policies for one in role.values() if one.name == call.params["RoleName"]), {})
+    others: Any = next((one.policies for one in role.values() if one.name == call.params["RoleName"]), {})
     documents = dict(others) | {call.params["PolicyName"]: call.params["PolicyDocument"]}
     if len(re.sub(r"\s", "", "".join(documents.values()))) > 10240:
         raise Refusal("LimitExceeded", "Maximum policy size of 10240 bytes exceeded for the role", 409)

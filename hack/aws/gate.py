@@ -51,7 +51,16 @@ class Gate:
             # Clients would repeat a 500, and hide the lab's fault.
             reply = call.refuse(Refusal("NotImplemented", f"The lab failed at {call.action}: {failure!r}"))
         kind = "write" if call.writes else "read"
-        line = [call.method, call.service, call.action, call.principal, str(reply.status), kind, call.account, call.path]
+        line = [
+            call.method,
+            call.service,
+            call.action,
+            call.principal,
+            str(reply.status),
+            kind,
+            call.account,
+            call.path,
+        ]
         with self.turn:
             self.log.write(" ".join(line) + "\n")
         return reply

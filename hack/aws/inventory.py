@@ -11,7 +11,7 @@ from moto.iam.models import iam_backends
 from moto.route53.models import route53_backends
 
 # The kind, ID, name and tags.
-type Thing = tuple[str, str, str, Any]
+Thing = tuple[str, str, str, Any]
 
 
 def describe(account: str) -> list[dict[str, Any]]:

@@ -16,7 +16,11 @@ from calls import Call, Refusal, Reply, operation
 # A test's proxy adds these headers, which no signature covers.
 PAGE_SIZE, LAG = "X-Lab-Page-Size", "X-Lab-Lag"
 # The lists that moto cuts short unless it is given a limit.
-MOTO_LIMITS = {"DescribeLaunchTemplates": 1000, "DescribeLaunchTemplateVersions": 1000, "DescribeAutoScalingGroups": 100}
+MOTO_LIMITS = {
+    "DescribeLaunchTemplates": 1000,
+    "DescribeLaunchTemplateVersions": 1000,
+    "DescribeAutoScalingGroups": 100,
+}
 DEFAULT_SIZES = {"autoscaling": 50, "iam": 100, "elb": 400, "elbv2": 400}
 NOT_FOUND = {
     "vpc": "InvalidVpcID.NotFound",
@@ -76,7 +80,9 @@ def paging(call: Call) -> Paging | None:
     if not config or not isinstance(config["result_key"], str):
         return None
     members = operation(call).output_shape.members
-    items, token = (members[config[key]].serialization.get("name", config[key]) for key in ("result_key", "output_token"))
+    items, token = (
+        members[config[key]].serialization.get("name", config[key]) for key in ("result_key", "output_token")
+    )
     return Paging(config["input_token"], config.get("limit_key", ""), items, token)
 
 

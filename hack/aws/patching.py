@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from calls import Call
 
-type Check = Callable[[Call], None]
+Check = Callable[[Call], None]
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 checks: dict[tuple[str, str], list[Check]] = defaultdict(list)
 
@@ -22,7 +23,7 @@ def before(model: str, *actions: str) -> Callable[[Check], Check]:
     return register
 
 
-def around[Method: Callable[..., Any]](owner: Any) -> Callable[[Method], Method]:
+def around(owner: Any) -> Callable[[Method], Method]:
     """Puts a function in the place of moto's of the same name, which it gets as its first argument."""
 
     def install(function: Method) -> Method:

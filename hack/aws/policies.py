@@ -7,7 +7,7 @@ from typing import Any
 from calls import Refusal
 
 # Condition keys, in lower case, and their values.
-type Context = dict[str, list[str]]
+Context = dict[str, list[str]]
 
 
 def allows(policies: Iterable[Any], action: str, resource: str, context: Context) -> bool:

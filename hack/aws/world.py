@@ -11,7 +11,7 @@ from moto.route53.models import route53_backends
 import accounts
 import images
 
-type Object = dict[str, Any]
+Object = dict[str, Any]
 
 
 def credentials(instance_id: str) -> dict[str, str] | None:
@@ -32,7 +32,11 @@ def describe() -> Object:
         world["VPCs"] += [vpc(ec2, one, [m for m in running if m.vpc_id == one]) for one in sorted(vpcs)]
         for volume in ec2.volumes.values():
             attachment = volume.attachment
-            if attachment and attachment.instance in running and attachment.device != attachment.instance.root_device_name:
+            if (
+                attachment
+                and attachment.instance in running
+                and attachment.device != attachment.instance.root_device_name
+            ):
                 volume.used = True
             if hasattr(volume, "used"):
                 holder = attachment.instance.id if attachment else ""
@@ -138,7 +142,9 @@ def balancer(ec2: Any, one: Any) -> Object:
     known, listeners = elbv2_backends[ec2.account_id][ec2.region_name].target_groups, []
     for listener in one.listeners.values():
         action = listener.default_actions[0].data
-        targets = known.get(action.get("TargetGroupArn") or action["ForwardConfig"]["TargetGroups"][0]["TargetGroupArn"])
+        targets = known.get(
+            action.get("TargetGroupArn") or action["ForwardConfig"]["TargetGroups"][0]["TargetGroupArn"]
+        )
         if not targets:
             continue
         members = []

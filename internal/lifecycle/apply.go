@@ -95,7 +95,7 @@ func (o Operator) apply(ctx context.Context, operation string, a *application) (
 	if a.Execute && a.Kubeconfig != nil && !a.PrepareOnly {
 		options := *a.Kubeconfig
 		options.onlyIfBuilt = a.TerraformFolder != ""
-		if a.preview.Context, err = a.exportKubeconfig(ctx, options); err != nil && !(options.onlyIfBuilt && errors.Is(err, cloud.ErrNotBuilt)) {
+		if a.preview.Context, err = a.exportKubeconfig(ctx, options); err != nil && (!options.onlyIfBuilt || !errors.Is(err, cloud.ErrNotBuilt)) {
 			return nil, fmt.Errorf("cluster %s is ready, but its kubeconfig was not written: %w; then run `slipway export kubeconfig --name %[1]s --admin`", a.name, err)
 		}
 	}

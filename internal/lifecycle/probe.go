@@ -123,7 +123,9 @@ func (p *prober) remove(ctx context.Context) {
 	all, _, err := kubeapi.List[namespace](ctx, p.api, "/api/v1/namespaces", probeLabel+"="+p.entry.ID)
 	for _, n := range all {
 		if n.Metadata.Name == p.namespace || time.Since(n.Metadata.CreationTimestamp) > probeLifetime {
-			err = errors.Join(err, p.api.Delete(ctx, "/api/v1/namespaces/"+n.Metadata.Name))
+			// The pods go at once, since they would stop a `kubectl drain` that follows.
+			path := "/api/v1/namespaces/" + n.Metadata.Name
+			err = errors.Join(err, p.api.Delete(ctx, path+"/pods?gracePeriodSeconds=0"), p.api.Delete(ctx, path))
 		}
 	}
 	if err != nil {

@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2154 # The settings come before this text.
 # Runs Slipway's agent, and fetches it first if the machine lacks it.
 set -u
 umask 077

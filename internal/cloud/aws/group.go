@@ -310,7 +310,7 @@ func (c *cluster) deleteGroup(ctx context.Context, o plan.Object) error {
 	if err != nil && !says(err, "not found", "pending delete") {
 		return err
 	}
-	return c.await(ctx, "the end of "+o.Key.String(), endLimit, func(ctx context.Context) error {
+	return c.await(ctx, "the end of "+o.String(), endLimit, func(ctx context.Context) error {
 		out, err := c.autoscaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{o.ID}})
 		if err != nil {
 			return err

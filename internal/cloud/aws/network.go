@@ -80,9 +80,6 @@ func (d *design) vpcID() any {
 	return refTo(kindVPC, d.name)
 }
 
-// vpcRange returns the VPC's first range.
-func (d *design) vpcRange() string { return cmp.Or(d.facts.Network.VPCRange, d.spec.NetworkCIDR) }
-
 // subnetID is like vpcID, for a subnet of the spec's.
 func (d *design) subnetID(subnet spec.Subnet) any {
 	if subnet.ID != "" {

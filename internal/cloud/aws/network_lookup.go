@@ -18,8 +18,8 @@ import (
 
 // NetworkFacts are what AWS says about the existing things that a spec names.
 type NetworkFacts struct {
-	// VPCRange and InternetGateway are those of an existing VPC. The gateway is set only if a route needs it.
-	VPCRange, InternetGateway string
+	// InternetGateway is that of an existing VPC, and is set only if a route needs it.
+	InternetGateway string
 	// Allocations has the ID of each publicIP.
 	Allocations map[string]string
 	// Interfaces has the first network interface of each instance that a route leads to.
@@ -100,7 +100,6 @@ func (l *networkLookup) lookUpVPC(ctx context.Context) error {
 		l.refuse("spec.networkID", "there is no VPC %s %s; check the ID, the subnets' zones and the credentials", id, l.where())
 		return nil
 	}
-	l.facts.VPCRange = aws.ToString(vpc.CidrBlock)
 	var ranges []string
 	for _, association := range vpc.CidrBlockAssociationSet {
 		if rangeState(association) == ec2types.VpcCidrBlockStateCodeAssociated {

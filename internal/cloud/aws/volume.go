@@ -145,7 +145,7 @@ func (c *cluster) createVolume(ctx context.Context, r plan.Resource) (plan.Objec
 			AvailabilityZone: new(f.String("availability_zone")), VolumeType: ec2types.VolumeType(f.String("type")), Size: new(int32Of(f, "size")),
 			Iops: unlessZero(int32Of(f, "iops")), Throughput: unlessZero(int32Of(f, "throughput")),
 			Encrypted: unlessZero(r.Inputs.Bool("encrypted")), KmsKeyId: unlessZero(r.Inputs.String("kms_key_id")),
-			TagSpecifications: tagsAtCreation(ec2types.ResourceTypeVolume, r), ClientToken: c.clientToken(r.Key.String(), strconv.Itoa(generation)),
+			TagSpecifications: tagsAtCreation(ec2types.ResourceTypeVolume, r), ClientToken: c.clientToken(r.String(), strconv.Itoa(generation)),
 		})
 		if hasCode(err, "IdempotentParameterMismatch") {
 			continue

@@ -244,7 +244,7 @@ func (r *round) run(ctx context.Context) error {
 		s.record, r.etag, err = r.readRecord(ctx)
 	}
 	if s.view = r.lookAtEtcd(ctx, s.cloud); err != nil {
-		if s.view.local != nil {
+		if s.local != nil {
 			return problem.List{{Component: unitEtcd, Cause: "it works, but its agent cannot follow the cluster: " + err.Error(), Warning: true}}
 		}
 		return err
