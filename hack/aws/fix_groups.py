@@ -38,6 +38,11 @@ def invalid(message: str) -> Refusal:
     return Refusal("ValidationError", message)
 
 
+def profile_key(name: str) -> str:
+    """A security group may have a profile's name."""
+    return "instance-profile/" + name
+
+
 def groups(call: Call) -> Any:
     return autoscaling_backends[call.account][call.region].autoscaling_groups
 
@@ -246,7 +251,7 @@ def check_template(call: Call) -> None:
         data = template.get_version(next(iter(call.values(r".+\.Version")), "$Default")).data
         for instance_type in call.values(r".*\.Overrides\..*\.InstanceType") or [data.get("InstanceType")]:
             check_launch(ec2, data, instance_type)
-        if data.get("IamInstanceProfile") and lists.missed(call, find_profile(ec2, data["IamInstanceProfile"]).name):
+        if data.get("IamInstanceProfile") and lists.missed(call, profile_key(find_profile(ec2, data["IamInstanceProfile"]).name)):
             raise invalid("Value for parameter iamInstanceProfile is invalid. Invalid IAM Instance Profile name")
     except Refusal as refusal:
         raise invalid(f"You must use a valid fully-formed launch template. {refusal.message}") from None
@@ -256,7 +261,7 @@ def check_template(call: Call) -> None:
 
 @before("iam", "CreateInstanceProfile")
 def let_profile_lag(call: Call) -> None:
-    lists.misses[call.params["InstanceProfileName"]] = int(call.headers.get(lists.LAG, 0))
+    lists.misses[profile_key(call.params["InstanceProfileName"])] = int(call.headers.get(lists.LAG, 0))
 
 
 @before("autoscaling", "CreateAutoScalingGroup", "AttachLoadBalancerTargetGroups")

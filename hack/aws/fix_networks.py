@@ -12,6 +12,7 @@ from moto.ec2.models.subnets import Subnet
 from moto.ec2.utils import generic_filter
 from moto.elb.models import elb_backends
 
+import inventory
 from calls import Call, Refusal
 from patching import around, before
 
@@ -158,3 +159,13 @@ def keep_interface(call: Call) -> None:
     link = backend(call).enis.get(call.params["NetworkInterfaceId"])
     if link and link.status == "in-use":
         raise Refusal("InvalidNetworkInterface.InUse", f"Network interface '{link.id}' is currently in use.")
+
+
+@before("ec2", "DescribeTags")
+def forget_tags_of_what_is_deleted(call: Call) -> None:
+    ec2 = backend(call)
+    existing = {one for _, one, _, _ in inventory.ec2_things(ec2)} | ec2.vpcs.keys()
+    existing |= {one.id for one in ec2.describe_subnets() + ec2.describe_security_groups()}
+    for one in list(ec2.tags):
+        if one.startswith(("vpc-", "subnet-", "sg-", "lt-", "vol-", "eipalloc-", "key-")) and one not in existing:
+            del ec2.tags[one]

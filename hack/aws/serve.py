@@ -56,8 +56,8 @@ class Handler(BaseHTTPRequestHandler):
         return self.server.gate.serve(call)
 
     def handle(self) -> None:
-        # Tests kill their clients.
-        with contextlib.suppress(ConnectionError):
+        # Tests kill their clients, and their machines.
+        with contextlib.suppress(ConnectionError, TimeoutError):
             super().handle()
 
     def do_GET(self) -> None:

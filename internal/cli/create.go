@@ -31,8 +31,8 @@ func (a *app) createClusterCommand() *cobra.Command {
 		if options.Cloud == spec.CloudLocal {
 			a.warnOfUnused(cloudFlags)
 		}
-		check := loaded.CheckStorable
-		if (change.Execute || change.Renders()) && !dryRun && !loaded.Config.AwaitsProvider() {
+		check, builds := loaded.CheckStorable, change.Execute || change.Renders()
+		if builds && !dryRun && !loaded.Config.AwaitsProvider() {
 			check = loaded.Check
 		}
 		if err := check(); err != nil {
@@ -45,22 +45,29 @@ func (a *app) createClusterCommand() *cobra.Command {
 			return a.printDocuments(change.output, documents, false)
 		case awaits && change.Execute:
 			return fmt.Errorf("--cloud: this release builds no cluster on %s; leave out --yes to store the spec only, or use --cloud aws, openstack or local", config.Cluster.Spec.CloudProvider)
-		case !awaits:
+		case !awaits && !config.OnAWS():
 			config.SetDefaults()
 		}
 		o, err := a.operator(ctx)
 		if err != nil {
 			return err
 		}
+		if err := o.Store.CheckServesMachines(); err != nil && builds && config.OnAWS() {
+			return err
+		}
 		if err := o.Register(ctx, config); err != nil {
 			return err
 		}
-		if awaits || unbuildable(config) != nil {
+		if awaits || unbuildable(config) != nil || !builds && config.OnAWS() && o.Store.CheckServesMachines() != nil {
 			a.sayStored(config)
 			return nil
 		}
 		change.Name, change.Kubeconfig = name, &lifecycle.KubeconfigOptions{}
-		if err := a.change(ctx, o, change); err != nil || change.Execute || change.Renders() {
+		switch err := a.change(ctx, o, change); {
+		case err != nil && !builds && config.OnAWS() && ctx.Err() == nil && !change.detailedExitCode:
+			// A spec for AWS can be stored, and then edited, without an account that fits it.
+			a.progress().Warn("there is no preview: %v", err)
+		case err != nil || builds:
 			return err
 		}
 		a.sayStored(config)

@@ -199,7 +199,7 @@ func TestShareOfKopsSettingsThatTakeEffectOnAWS(t *testing.T) {
 	}
 	effective := statuses[Applied] + statuses[Translated]
 	t.Logf("%d manifests, %d of them with no refusal; %d settings: %v; %.1f%% take effect", manifests, buildable, settings, statuses, 100*float64(effective)/float64(settings))
-	if manifests != 43 || buildable < 18 || effective < 2326 || statuses[Refused] > 131 {
+	if manifests != 43 || buildable < 18 || effective < 2466 || statuses[Refused] > 131 {
 		t.Error("fewer of kOps's settings are honoured than the docs say")
 	}
 }

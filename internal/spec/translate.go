@@ -109,8 +109,14 @@ func (d *decoder) judgeEtcd(s *ClusterSpec) {
 	}
 	for i, etcd := range s.EtcdClusters {
 		path := fmt.Sprintf("spec.etcdClusters[%d]", i)
-		if slices.Contains(otherEtcdClusters, etcd.Name) {
+		other := slices.Contains(otherEtcdClusters, etcd.Name)
+		if other {
 			d.revise(path, Ignored, "Slipway runs one etcd cluster, main, which holds everything", false)
+		}
+		if s.CloudProvider == CloudAWS {
+			d.judgeEtcdOnAWS(path, etcd)
+		}
+		if other {
 			continue
 		}
 		d.judgeVersion(path+".version", "etcd", etcd.Version)

@@ -61,9 +61,6 @@ func (d *decoder) judgeAWS(cluster Cluster, written *source.Node) {
 			d.ignore("an existing subnet keeps the routes that it has", subnetPath(i)+".egress "+subnetPath(i)+".publicIP")
 		}
 	}
-	for i, etcd := range s.EtcdClusters[:min(len(s.EtcdClusters), 10)] {
-		d.judgeEtcdOnAWS(fmt.Sprintf("spec.etcdClusters[%d]", i), etcd)
-	}
 }
 
 func (d *decoder) judgeEtcdOnAWS(path string, etcd EtcdCluster) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"os"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -88,7 +91,7 @@ func (b *s3Backend) connect(ctx context.Context) error {
 			o.BaseEndpoint = &b.endpoint
 			o.EndpointOptions = s3.EndpointResolverOptions{}
 		}
-		o.UsePathStyle = o.BaseEndpoint != nil
+		o.UsePathStyle, o.Retryer = o.BaseEndpoint != nil, patientRetryer()
 		// Many compatible stores reject the newer checksums. Every upload has Content-MD5 instead.
 		o.RequestChecksumCalculation, o.ResponseChecksumValidation = aws.RequestChecksumCalculationWhenRequired, aws.ResponseChecksumValidationWhenRequired
 	})
@@ -106,6 +109,17 @@ func (b *s3Backend) connect(ctx context.Context) error {
 		}
 	})
 	return nil
+}
+
+// patientRetryer outlasts a few seconds of throttling, which the SDK's three attempts do not.
+func patientRetryer() aws.Retryer {
+	return retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxAttempts, o.RateLimiter = 10, ratelimit.None
+		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) {
+			pause := min(50*time.Millisecond<<attempt, time.Second)
+			return pause/2 + rand.N(pause/2), nil
+		})
+	})
 }
 
 // bucketRegion asks any region where a bucket is. A refusal says it too.

@@ -17,6 +17,7 @@ import (
 	"github.com/slipway/slipway/internal/cloud/aws"
 	"github.com/slipway/slipway/internal/machine"
 	"github.com/slipway/slipway/internal/nodeconfig"
+	"github.com/slipway/slipway/internal/pki"
 	"github.com/slipway/slipway/internal/pull"
 	"github.com/slipway/slipway/internal/spec"
 )
@@ -43,7 +44,7 @@ func outcomeOnAWS(t *testing.T, config spec.Config) (string, error) {
 	s.KubernetesVersion = cmp.Or(s.KubernetesVersion, spec.DefaultKubernetesVersion)
 	folder := pull.Folder{Bucket: "state", Region: "eu-west-1", Prefix: "demo/", Backups: "demo/backups/"}
 	cluster := emptyCluster(config)
-	cluster.ID = "0123456789abcdef"
+	cluster.ID, cluster.Keys.Encryption = "0123456789abcdef", []pki.EncryptionKey{{}}
 	var needs []assets.Need
 	for _, component := range nodeconfig.Components(machine.Machine{Roles: spec.GroupControlPlane.Roles()}) {
 		needs = append(needs, assets.Need{Component: component, Arch: "amd64"})
@@ -62,7 +63,7 @@ func outcomeOnAWS(t *testing.T, config spec.Config) (string, error) {
 		recipe := must(nodeconfig.ParseRecipe(nodeconfig.NewRecipe(cluster, config, group, "amd64").JSON()))
 		launch.Starts[name], taints[name] = cloud.Start{Script: "#!/bin/sh\n"}, recipe.Taints
 		address := netip.MustParseAddr("10.0.0.1")
-		done = append(done, recipe.Labels, recipe.For(nodeconfig.Instance{
+		done = append(done, recipe.Labels, recipe.Spec.CertificateLifetime, recipe.For(nodeconfig.Instance{
 			Folder: folder, Keys: cluster.Keys, ControlPlane: map[string]netip.Addr{"i-1": address},
 			Machine: machine.Machine{Name: "i-1", Address: address, PeerAddress: address, Traits: machine.Traits{Arch: "amd64", ResolvConf: "/etc/resolv.conf"}},
 		}))
@@ -86,14 +87,16 @@ func movedToAWS(example []object) []object {
 }
 
 func awsExamples() [][]object {
-	inVPC := func(settings string) []object {
-		return small("cloudProvider: aws, networkID: vpc-1, networkCIDR: 10.0.0.0/16, "+settings, "")
+	inVPC := func(settings string, group ...string) []object {
+		return small("cloudProvider: aws, networkID: vpc-1, networkCIDR: 10.0.0.0/16, "+settings, strings.Join(group, ", "))
 	}
 	const internal = "api: {loadBalancer: {type: Internal, securityGroupOverride: sg-1, subnets: [{name: a, privateIPv4Address: 10.0.0.9}]}}, "
 	return [][]object{
-		inVPC(internal + "subnets: [{name: a, zone: eu-west-1a, type: Public}], sshKeyName: mine, dnsZone: example.com, networking: {cni: {}}"),
+		inVPC(internal + "subnets: [{name: a, zone: eu-west-1a, type: Public}], sshKeyName: mine, dnsZone: example.com, masterPublicName: api.example.com, networking: {cni: {}}"),
 		inVPC("subnets: [{name: a, zone: eu-west-1a, type: Public, id: subnet-1}], cloudConfig: {awsEBSCSIDriver: {enabled: false}}"),
 		fixture("aws"),
+		movedToAWS(small("api: {loadBalancer: {type: Internal}}, etcdClusters: [{name: main, etcdMembers: [{name: x, instanceGroup: g, volumeType: gp2}]}]", "")),
+		inVPC("subnets: [{name: a, zone: eu-west-1a, type: Public, id: subnet-1}, {name: b, zone: eu-west-1a, type: Public, id: subnet-2}]", "subnets: [b]"),
 	}
 }
 
@@ -106,9 +109,9 @@ var otherValuesOnAWS = map[string]any{
 
 // provedOtherwiseOnAWS add to provedOtherwise.
 var provedOtherwiseOnAWS = []string{
-	"spec.api.dns", // TestTranslationsOnAWS.
+	"spec.api.dns", "spec.api.loadBalancer.class", "spec.networking.calico.crossSubnet", "spec.networking.calico.vxlanMode", // TestTranslationsOnAWS.
 	// These are looked up in the account, or go into Terraform's files alone: the AWS suite.
-	"spec.image", "spec.target.terraform.providerExtraConfig", "spec.target.terraform.filesProviderExtraConfig",
+	"spec.dnsZone", "spec.image", "spec.target.terraform.providerExtraConfig", "spec.target.terraform.filesProviderExtraConfig",
 }
 
 // claimedOnAWS returns the paths that are said to take effect there.
@@ -159,6 +162,11 @@ func TestTranslationsOnAWS(t *testing.T) {
 	want := outcomeOf("api: {loadBalancer: {type: Public}}")
 	if !strings.Contains(want, "load_balancer_type:network") {
 		t.Errorf("no network load balancer in %s", want)
+	}
+	for _, written := range []string{"crossSubnet: true", "vxlanMode: CrossSubnet"} {
+		if outcomeOf("networking: {calico: {"+written+"}}") != outcomeOf("networking: {calico: {vxlanMode: Always}}") {
+			t.Errorf("with %s, Calico does not always encapsulate", written)
+		}
 	}
 	events := "etcdClusters: [{name: events, etcdMembers: [{name: x, instanceGroup: " + small("", "")[1]["metadata"].(object)["name"].(string) + "}]}]"
 	if tag := "k8s.io/etcd/events:x/x"; !strings.Contains(outcomeOf(events), tag) || strings.Contains(want, tag) {

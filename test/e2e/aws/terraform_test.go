@@ -144,8 +144,8 @@ func TestTerraformKeepsTheCluster(t *testing.T) {
 	})
 	for _, change := range []struct{ from, to, plan string }{
 		{"maxSize: 4", "maxSize: 6", "update aws_autoscaling_group." + nodes + " max_size"},
-		{"[192.0.2.0/24]", "[192.0.2.0/24, 203.0.113.0/24]", "create aws_vpc_security_group_ingress_rule.RULE"},
-		{"maxPods: 110", "maxPods: 50", "update aws_autoscaling_group." + nodes + " launch_template\nupdate aws_launch_template." + nodes + " tag_specifications user_data"},
+		{"[192.0.2.0/24]", "[192.0.2.0/24, 203.0.113.0/24]", "create aws_vpc_security_group_ingress_rule.from-203-0-113-0--24-tcp-443to443-api-elb-orchard-example-com"},
+		{"maxPods: 110", "maxPods: 50", "update aws_autoscaling_group." + nodes + " launch_template\nupdate aws_launch_template." + nodes + " description tag_specifications user_data"},
 	} {
 		t.Run(change.to, func(t *testing.T) {
 			account, read := w.snapshot(t), w.readByMachines(t)

@@ -4,10 +4,10 @@ package aws
 
 import (
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -78,13 +78,14 @@ func (w *workspace) plan(t *testing.T, flags ...string) string {
 		} `json:"resource_changes"`
 	}
 	h.Must(t, json.Unmarshal([]byte(w.tofu(t, "show", "-json", file).OK(t)), &plan))
+	text := func(value any) string { return strings.ReplaceAll(fmt.Sprint(value), "<nil>", "[]") }
 	var lines []string
 	for _, r := range plan.Changes {
 		action := strings.Join(r.Change.Actions, "+")
 		var changed []string
 		for name, before := range r.Change.Before {
-			// What Terraform cannot know yet is missing from After.
-			if after, known := r.Change.After[name]; known && action == "update" && !reflect.DeepEqual(before, after) {
+			// What Terraform cannot know yet is missing from After, and a block that is absent may be null or empty.
+			if after, known := r.Change.After[name]; known && action == "update" && text(before) != text(after) {
 				changed = append(changed, name)
 			}
 		}

@@ -236,17 +236,22 @@ func TestUpdateConvergesOnAFaultyCloud(t *testing.T) {
 		var front *awsproxy.Front
 		doomed.account, front = w.behind(t, awsproxy.Options{})
 		// Each run dies when one of its writes has been carried out, and before it hears of that.
-		stride, kills := int32(writes/5), 0
+		// The first die among the writes to the state, and the others among those to the cloud.
+		inState, stride, kills := []int32{12}, int32(writes/5), 0
 		if h.Full() {
-			stride = 7
+			inState, stride = []int32{1, 2, 3, 5, 6, 12}, 5
 		}
 		for {
+			fatal, early := stride, kills < len(inState)
+			if early {
+				fatal = inState[kills]
+			}
 			var seen atomic.Int32
 			var process *h.Process
 			var started sync.WaitGroup
 			started.Add(1)
 			front.Set(awsproxy.Options{Lag: 1, Hook: func(r awsproxy.Request) (action awsproxy.Action) {
-				if r.IsWrite() && seen.Add(1) == stride {
+				if r.IsWrite() && (r.Service == awsproxy.S3) == early && seen.Add(1) == fatal {
 					action.After = func() { started.Wait(); process.Signal(t, syscall.SIGKILL) }
 				}
 				return action
@@ -254,7 +259,7 @@ func TestUpdateConvergesOnAFaultyCloud(t *testing.T) {
 			process = doomed.Start(t, "", "slipway", "update", "cluster", "--yes", "--name", w.name)
 			started.Done()
 			result := process.Wait()
-			if front.Settle(); seen.Load() < stride {
+			if front.Settle(); seen.Load() < fatal {
 				result.OK(t)
 				break
 			}
@@ -262,7 +267,7 @@ func TestUpdateConvergesOnAFaultyCloud(t *testing.T) {
 				t.Fatal("the runs make no progress")
 			}
 		}
-		if t.Logf("killed %d times", kills); kills < 2 {
+		if t.Logf("killed %d times", kills); kills < len(inState)+2 {
 			t.Error("too few runs were killed to show anything")
 		}
 		w.hasOneOfEach(t, empty, want)
