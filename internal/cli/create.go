@@ -62,7 +62,8 @@ func (a *app) createClusterCommand() *cobra.Command {
 			a.sayStored(config)
 			return nil
 		}
-		change.Name, change.Kubeconfig = name, &lifecycle.KubeconfigOptions{}
+		// On AWS, as under kOps, it does not wait for the machines.
+		change.Name, change.Kubeconfig, change.Hold = name, &lifecycle.KubeconfigOptions{}, config.OnAWS()
 		switch err := a.change(ctx, o, change); {
 		case err != nil && !builds && config.OnAWS() && ctx.Err() == nil && !change.detailedExitCode:
 			// A spec for AWS can be stored, and then edited, without an account that fits it.

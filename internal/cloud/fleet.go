@@ -58,6 +58,8 @@ type FleetRequest struct {
 	// Drained names the groups whose nodes are drained. A group that the spec has dropped
 	// is deleted with its instances only if it is among them, or is one of bastions.
 	Drained []string
+	// Exporting says that an inspection is for Export.
+	Exporting bool
 	// StateStore is the address of the state, which Export writes into its header.
 	StateStore string
 	// DeleteVolumes makes Destroy delete the workloads' volumes, which it otherwise keeps. Snapshots always stay.

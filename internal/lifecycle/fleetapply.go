@@ -101,6 +101,10 @@ func (a *application) reconcileFleet(ctx context.Context) error {
 			return err
 		}
 	}
+	if a.preview.New && a.config.Cluster.Spec.Networking.CNI != nil {
+		a.Display.Warn("no node is Ready until you install a pod network, so this command does not wait for the cluster")
+		return nil
+	}
 	a.preview.Fleet.Validated = !a.Roll.CloudOnly
 	return a.awaitFleet(ctx)
 }

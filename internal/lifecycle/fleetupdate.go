@@ -97,7 +97,7 @@ func (u *fleetUpdate) read(ctx context.Context) (err error) {
 		return err
 	}
 	request := u.fleet.request
-	request.Config, request.Drained = u.config, nil
+	request.Config, request.Drained, request.Exporting = u.config, nil, u.TerraformFolder != ""
 	if u.stored, err = u.fleet.folder.ListAll(ctx); err != nil {
 		return err
 	}

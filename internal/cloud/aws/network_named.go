@@ -38,6 +38,8 @@ type sought[Item any] struct {
 	id           func(Item) *string
 	// vpc is set for things that must be in the cluster's VPC.
 	vpc func(Item) *string
+	// needed says that a resource cannot be described without it.
+	needed bool
 }
 
 // find returns the things that exist and fit, sorted by ID, and refuses the others. It asks once for all, and not at all for none.
@@ -60,12 +62,17 @@ func (s sought[Item]) find(ctx context.Context, l *networkLookup, wanted mention
 			homes = append(homes, vpc.ID)
 		}
 	}
+	refuse := l.refuse
+	if l.Exporting && !s.needed {
+		// As under kOps, Terraform has the last word on these.
+		refuse = func(path, format string, args ...any) { l.warn("%s: %s", path, fmt.Sprintf(format, args...)) }
+	}
 	for _, id := range ids {
 		switch item, exists := withID(items, id, s.id); {
 		case !exists:
-			l.refuse(wanted[id], "there is no %s %s %s; correct this, or remove it", s.what, id, l.where())
+			refuse(wanted[id], "there is no %s %s %s; correct this, or remove it", s.what, id, l.where())
 		case s.vpc != nil && !slices.Contains(homes, aws.ToString(s.vpc(item))):
-			l.refuse(wanted[id], "the %s %s is in %s, which is not the cluster's VPC; name another, or set networkID", s.what, id, aws.ToString(s.vpc(item)))
+			refuse(wanted[id], "the %s %s is in %s, which is not the cluster's VPC; name another, or set networkID", s.what, id, aws.ToString(s.vpc(item)))
 		default:
 			found = append(found, item)
 		}
@@ -129,7 +136,7 @@ func (c *cluster) describeLiveInstances(ctx context.Context, filters ...ec2types
 
 func (l *networkLookup) lookUpRouters(ctx context.Context, targets mentions) error {
 	instances, err := sought[ec2types.Instance]{
-		what: "instance", filter: "instance-id", describe: l.describeLiveInstances,
+		what: "instance", needed: true, filter: "instance-id", describe: l.describeLiveInstances,
 		id:  func(i ec2types.Instance) *string { return i.InstanceId },
 		vpc: func(i ec2types.Instance) *string { return i.VpcId },
 	}.find(ctx, l, targets.startingWith("i-"))
@@ -204,7 +211,7 @@ func (l *networkLookup) lookUpAddresses(ctx context.Context) error {
 		return err
 	}
 	found, err := sought[ec2types.Address]{
-		what: "Elastic IP", filter: "public-ip", describe: l.describeAddresses, id: func(a ec2types.Address) *string { return a.PublicIp },
+		what: "Elastic IP", needed: true, filter: "public-ip", describe: l.describeAddresses, id: func(a ec2types.Address) *string { return a.PublicIp },
 	}.find(ctx, l, addresses)
 	for _, address := range found {
 		l.facts.Allocations[aws.ToString(address.PublicIp)] = aws.ToString(address.AllocationId)

@@ -31,11 +31,10 @@ var (
 	sampleName    = regexp.MustCompile(`(?m)^  name: "?([^"\n]+)`)
 	sampleVersion = regexp.MustCompile(`kubernetesVersion: .*`)
 	sampleRange   = regexp.MustCompile(`networkCIDR: (\S+)`)
-	sampleID      = regexp.MustCompile(`\b(sg|nat|eipalloc)-[-0-9a-z]+`)
 )
 
-// TestKopsManifestsRenderValidTerraform changes a manifest's Kubernetes version to the lab's,
-// and its made-up IDs to those of things that exist.
+// TestKopsManifestsRenderValidTerraform changes a manifest's versions of Kubernetes and etcd to
+// the lab's, and its made-up VPC to one that exists.
 func TestKopsManifestsRenderValidTerraform(t *testing.T) {
 	h.OnlyInFull(t)
 	paths, _ := filepath.Glob(publishedData + "/kops/manifests/*.yaml")
@@ -57,6 +56,7 @@ func TestKopsManifestsRenderValidTerraform(t *testing.T) {
 				t.Skipf("it has refusals: %v", refused)
 			}
 			w := newWorkspace(t, sampleName.FindStringSubmatch(manifest)[1], sampleVersion.ReplaceAllString(manifest, "kubernetesVersion: 1.34.3"))
+			w.manifest = strings.ReplaceAll(w.manifest, "3.6.99", "3.6.14")
 			w.account = w.with("SLIPWAY_ASSETS=" + mirror)
 			w.makeWhatItNames(t)
 			w.store(t)
@@ -116,17 +116,5 @@ func (w *workspace) makeWhatItNames(t *testing.T) {
 			VPC: &route53types.VPC{VPCId: vpc, VPCRegion: samplesRegion},
 		}))(t)
 	}
-	made := map[string]string{}
-	w.manifest = sampleID.ReplaceAllStringFunc(strings.ReplaceAll(w.manifest, "vpc-12345678", *vpc), func(id string) string {
-		switch {
-		case made[id] != "":
-		case strings.HasPrefix(id, "sg-"):
-			made[id] = *answer(client.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{GroupName: new("for-" + id), Description: &id, VpcId: vpc}))(t).GroupId
-		case strings.HasPrefix(id, "eipalloc-"):
-			made[id] = *answer(client.AllocateAddress(ctx, &ec2.AllocateAddressInput{Domain: "vpc"}))(t).AllocationId
-		default:
-			made[id] = id
-		}
-		return made[id]
-	})
+	w.manifest = strings.ReplaceAll(w.manifest, "vpc-12345678", *vpc)
 }

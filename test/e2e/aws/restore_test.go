@@ -79,6 +79,7 @@ func TestEtcdOutlivesItsMachines(t *testing.T) {
 	c := newLive(t, "data.k8s.local")
 	h.Step(t, "create", func(t *testing.T) {
 		c.run(t, "create", "cluster", "--zones", zoneA, "--control-plane-count", "3", "--node-count", "1", "--kubernetes-version", "1.34.3", "--yes").OK(t)
+		c.validate(t)
 		c.Kubectl(t, "create", "configmap", "early").OK(t)
 	})
 	h.Step(t, "a member that has lost its volume joins anew", func(t *testing.T) {

@@ -84,8 +84,8 @@ func (w *workspace) plan(t *testing.T, flags ...string) string {
 		action := strings.Join(r.Change.Actions, "+")
 		var changed []string
 		for name, before := range r.Change.Before {
-			// What Terraform cannot know yet is missing from After, and a block that is absent may be null or empty.
-			if after, known := r.Change.After[name]; known && action == "update" && text(before) != text(after) {
+			// What Terraform cannot know yet is missing from After, and it shows nothing of a block that is absent, whether null or empty.
+			if after, known := r.Change.After[name]; known && action == "update" && text(before) != text(after) && strings.Contains(shown, name) {
 				changed = append(changed, name)
 			}
 		}
