@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	"runtime/debug"
 
 	"github.com/slipway/slipway/internal/cli"
 	"github.com/slipway/slipway/internal/cloud/local"
@@ -10,5 +11,9 @@ import (
 
 func main() {
 	local.Supervise()
+	if os.Getenv("GOGC") == "" {
+		// A command mostly waits, so it has more processor time to spare than memory.
+		debug.SetGCPercent(50)
+	}
 	os.Exit(cli.Main(os.Args[1:]))
 }

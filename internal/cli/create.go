@@ -52,13 +52,15 @@ func (a *app) createClusterCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := o.Store.CheckServesMachines(); err != nil && builds && config.OnAWS() {
+		if builds && config.OnAWS() {
+			change.New, err = &config, o.Store.CheckServesMachines()
+		} else {
+			err = o.Register(ctx, config)
+		}
+		if err != nil {
 			return err
 		}
-		if err := o.Register(ctx, config); err != nil {
-			return err
-		}
-		if awaits || unbuildable(config) != nil || !builds && config.OnAWS() && o.Store.CheckServesMachines() != nil {
+		if awaits || change.New == nil && unbuildable(config) != nil || !builds && config.OnAWS() && o.Store.CheckServesMachines() != nil {
 			a.sayStored(config)
 			return nil
 		}

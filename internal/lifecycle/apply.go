@@ -18,6 +18,8 @@ type ApplyOptions struct {
 	Name string
 	// Config is defaulted and valid. Nil means the stored one.
 	Config *spec.Config
+	// New, if set, is stored first, as by Register. It goes with Execute, and without Config.
+	New *spec.Config
 	// Execute makes the changes. Without it, Apply only finds them.
 	Execute bool
 	// Limit, if set, picks the names of the hosts that may be changed.
@@ -76,6 +78,11 @@ func (o Operator) apply(ctx context.Context, operation string, a *application) (
 	}
 	defer a.close()
 	a.freshKeys, a.preview = a.rotate, newPreview(a.name)
+	if a.New != nil {
+		if err := a.register(*a.New); err != nil {
+			return nil, err
+		}
+	}
 	switch err = a.chooseConfig(ctx); {
 	case err != nil:
 	case a.config.OnAWS():

@@ -64,6 +64,7 @@ func (u *fleetUpdate) render(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	u.objects = nil
 	u.launch = cloud.Launch{Starts: map[string]cloud.Start{}, Live: pull.Live{Format: pull.Format, EtcdMembers: etcdMembers(config)}}
 	taints := map[string][]string{}
 	for _, group := range nodeGroups(config) {
@@ -74,6 +75,7 @@ func (u *fleetUpdate) render(ctx context.Context) (err error) {
 		recipe := nodeconfig.NewRecipe(cluster, config, group, u.inspection.Architectures[name])
 		boot := recipe.Boot(u.fleet.folder.Folder)
 		u.launch.Starts[name] = cloud.Start{Script: pull.Script(boot), Recipe: boot.Recipe}
+		u.fleet.recipes[boot.Recipe] = &recipe
 		u.include(bucketObject{area: boot.Area, name: boot.Recipe, content: recipe.JSON()})
 		for _, asset := range recipe.Software.Assets {
 			u.include(bucketObject{area: pull.Software, name: asset.SHA256, asset: asset})

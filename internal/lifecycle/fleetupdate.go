@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/slipway/slipway/internal/backup"
 	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/pull"
 	"github.com/slipway/slipway/internal/state"
 	"github.com/slipway/slipway/internal/terraform"
@@ -47,7 +49,7 @@ func (a *application) updateFleetWith(ctx context.Context, holdWorkers bool) (*f
 		}
 	}
 	a.Display.Step("Reading the cloud")
-	if err := inTurn(ctx, u.refuseOtherTarget, u.read, u.refuseUnsafe, u.render, u.compareCloud, u.describe); err != nil || !a.Execute {
+	if err := inTurn(plan.Sharing(ctx), u.refuseOtherTarget, u.read, u.renderSafely, u.compareCloud, u.describe); err != nil || !a.Execute {
 		return u, err
 	}
 	if changed, err := u.noteIntent(); err != nil {
@@ -61,6 +63,15 @@ func (a *application) updateFleetWith(ctx context.Context, holdWorkers bool) (*f
 		return u, u.export(ctx)
 	}
 	return u, inTurn(ctx, u.build, u.dropGroups, u.prune)
+}
+
+// renderSafely renders before it checks, since most of the recipes that run are then known without being fetched.
+func (u *fleetUpdate) renderSafely(ctx context.Context) error {
+	unrendered := u.render(ctx)
+	if err := cmp.Or(u.refuseUnsafe(ctx), unrendered); err != nil || u.workersVersion == "" {
+		return err
+	}
+	return u.render(ctx)
 }
 
 // refuseOtherTarget lets the target change only while the cloud has nothing of the cluster.

@@ -81,11 +81,27 @@ func (o Operator) StoreSpec(ctx context.Context, name, operation string, change 
 // error, so that a command that was interrupted can be repeated.
 func (o Operator) Register(ctx context.Context, config spec.Config) error {
 	return o.StoreSpec(ctx, config.Name(), "create cluster", func(stored *spec.Config) (spec.Config, error) {
-		if stored != nil && !same(*stored, config) {
-			return config, fmt.Errorf("cluster %s exists in %s with another spec; change it with `slipway edit cluster --name %[1]s`, or choose another name", config.Name(), o.Store)
-		}
-		return config, nil
+		return config, o.refuseOtherSpec(stored, config)
 	})
+}
+
+func (o Operator) refuseOtherSpec(stored *spec.Config, config spec.Config) error {
+	if stored != nil && !same(*stored, config) {
+		return fmt.Errorf("cluster %s exists in %s with another spec; change it with `slipway edit cluster --name %[1]s`, or choose another name", config.Name(), o.Store)
+	}
+	return nil
+}
+
+// register is Register within a run that goes on to build the cluster, and so takes the lock once.
+func (a *application) register(config spec.Config) error {
+	if a.entry != nil {
+		return a.refuseOtherSpec(&a.entry.Config, config)
+	}
+	a.config = config
+	if err := a.newEntry(); err != nil {
+		return err
+	}
+	return a.save()
 }
 
 // ReviseSpec is StoreSpec for a cluster that must be in the store.

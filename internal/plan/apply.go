@@ -84,7 +84,7 @@ func (p *Plan) begin(reporter Reporter) *execution {
 // sweep observes again, and deletes what a request that seemed lost has made after all.
 func (e *execution) sweep(ctx context.Context) ([]Object, error) {
 	for round := 1; ; round++ {
-		objects, err := Observe(ctx, e.kinds, e.reporter)
+		objects, err := Observe(ctx, slices.DeleteFunc(slices.Clone(e.kinds), func(k Kind) bool { return k.Unique }), e.reporter)
 		if err != nil {
 			return nil, err
 		}

@@ -122,6 +122,9 @@ type Kind struct {
 	OnUnwanted Policy
 	// Uses are the kinds that an object of this kind can keep from being deleted.
 	Uses []string
+	// Unique says that the cloud refuses a second object for a resource, so Apply need not look for
+	// one after its changes. It then returns only the wanted ones. A kind that can be held must not be.
+	Unique bool
 	// Serial names a queue. Changes in one queue run one at a time.
 	Serial string
 }

@@ -16,8 +16,11 @@ type sharedList struct {
 	fetched bool
 }
 
-// Sharing returns a context in which Shared fetches each list once. Nothing may be written under it.
+// Sharing returns a context in which Shared fetches each list once, for every Observe too. Nothing may be written under it.
 func Sharing(ctx context.Context) context.Context {
+	if ctx.Value(observationKey{}) != nil {
+		return ctx
+	}
 	return context.WithValue(ctx, observationKey{}, &observation{})
 }
 

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -23,11 +24,11 @@ const (
 var (
 	subdomainForm   = regexp.MustCompile(`^` + dnsLabel + `(\.` + dnsLabel + `)*$`)
 	labelPartForm   = regexp.MustCompile(`^` + labelPart + `$`)
-	sshHostForm     = regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]{0,252}$`)
+	sshHostForm     = longForm(`^[A-Za-z0-9_][-A-Za-z0-9_.]{0,252}$`)
 	numericForm     = regexp.MustCompile(`^[0-9.]+$`)
-	userForm        = regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.@]{0,127}$`)
+	userForm        = longForm(`^[A-Za-z0-9_][-A-Za-z0-9_.@]{0,127}$`)
 	sysctlKeyForm   = regexp.MustCompile(`^[a-z0-9_]+([./][A-Za-z0-9_][-A-Za-z0-9_]*)+$`)
-	sysctlValueForm = regexp.MustCompile(`^[-A-Za-z0-9_.,:/|%@+= \t]{1,256}$`)
+	sysctlValueForm = longForm(`^[-A-Za-z0-9_.,:/|%@+= \t]{1,256}$`)
 	portRangeForm   = regexp.MustCompile(`^([1-9]\d{0,4})-([1-9]\d{0,4})$`)
 )
 
@@ -69,7 +70,7 @@ func isAddress(text string) bool {
 }
 
 func checkSSHAddress(address string) error {
-	if isAddress(address) || sshHostForm.MatchString(address) && !numericForm.MatchString(address) {
+	if isAddress(address) || sshHostForm().MatchString(address) && !numericForm.MatchString(address) {
 		return nil
 	}
 	return fmt.Errorf("%q is not an IP address or a host name; a port and a user have settings of their own", address)
@@ -154,7 +155,7 @@ func checkTaint(taint string) (identity string, err error) {
 
 func checkSysctl(line string) error {
 	key, value, _ := strings.Cut(line, "=")
-	if !sysctlKeyForm.MatchString(key) || !sysctlValueForm.MatchString(value) {
+	if !sysctlKeyForm.MatchString(key) || !sysctlValueForm().MatchString(value) {
 		return fmt.Errorf("%q is not of the form key=value, such as vm.max_map_count=262144, free of quotes and shell characters", line)
 	}
 	switch strings.ReplaceAll(key, "/", ".") {
@@ -178,7 +179,7 @@ func parsePortRange(text string) (first, last int, err error) {
 }
 
 func checkUser(user string) error {
-	if user != "" && !userForm.MatchString(user) {
+	if user != "" && !userForm().MatchString(user) {
 		return fmt.Errorf("%q is not a user name; use letters, digits, '_', '-', '.' and '@'", user)
 	}
 	return nil
@@ -213,4 +214,9 @@ func checkRepository(location string) error {
 		return nil
 	}
 	return errors.New("not a folder or an http, https or file URL")
+}
+
+// longForm compiles a pattern at its first use. Each long repetition would cost every start of a program up to a MiB.
+func longForm(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }

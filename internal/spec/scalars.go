@@ -93,10 +93,10 @@ func (q Quantity) check() error {
 // HostPath is an absolute path on the cluster's machines.
 type HostPath string
 
-var hostPathForm = regexp.MustCompile(`^/[-A-Za-z0-9_.@+:/]{1,1000}$`)
+var hostPathForm = longForm(`^/[-A-Za-z0-9_.@+:/]{1,1000}$`)
 
 func (p HostPath) check() error {
-	if text := string(p); !hostPathForm.MatchString(text) || path.Clean(text) != strings.TrimSuffix(text, "/") {
+	if text := string(p); !hostPathForm().MatchString(text) || path.Clean(text) != strings.TrimSuffix(text, "/") {
 		return fmt.Errorf("%q is not a full path on the machines; start with /, use letters, digits and - _ . @ + : and leave out '..'", text)
 	}
 	return nil

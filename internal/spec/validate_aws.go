@@ -49,7 +49,7 @@ func idOf(starts ...string) func(string) error {
 	}
 }
 
-var arnForm = regexp.MustCompile(`^arn:aws[-a-z]*:([a-z]+):[-a-z0-9]*:(?:\d{12}|aws):([-a-z]+)/[[:graph:]]{0,1000}[^/\s]$`)
+var arnForm = longForm(`^arn:aws[-a-z]*:([a-z]+):[-a-z0-9]*:(?:\d{12}|aws):([-a-z]+)/[[:graph:]]{0,1000}[^/\s]$`)
 
 // arnOf returns a check for the ARNs of one type of a service's resources.
 func arnOf(service, resource string) func(string) error {
@@ -58,7 +58,7 @@ func arnOf(service, resource string) func(string) error {
 		region = ""
 	}
 	return func(arn string) error {
-		if parts := arnForm.FindStringSubmatch(arn); parts == nil || parts[1] != service || parts[2] != resource {
+		if parts := arnForm().FindStringSubmatch(arn); parts == nil || parts[1] != service || parts[2] != resource {
 			return fmt.Errorf("%q is not an ARN of the form arn:aws:%s:%s:ACCOUNT:%s/NAME", arn, service, region, resource)
 		}
 		return nil
@@ -72,10 +72,10 @@ func checkAWSAccess(text string) error {
 	return checkAccess(text)
 }
 
-var imageNameForm = regexp.MustCompile(`^[a-z0-9][-A-Za-z0-9_.:/@]{0,500}$`)
+var imageNameForm = longForm(`^[a-z0-9][-A-Za-z0-9_.:/@]{0,500}$`)
 
 func checkImageName(image string) error {
-	if !imageNameForm.MatchString(image) {
+	if !imageNameForm().MatchString(image) {
 		return fmt.Errorf("%q is not the name of an image, such as registry.example.com/controller:v1", image)
 	}
 	return nil

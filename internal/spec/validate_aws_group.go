@@ -13,7 +13,7 @@ var (
 	instanceTypeForm = regexp.MustCompile(`^[a-z][-a-z0-9]{0,30}\.[-a-z0-9]{1,30}$`)
 	classicNameForm  = regexp.MustCompile(`^[A-Za-z0-9]([-A-Za-z0-9]{0,30}[A-Za-z0-9])?$`)
 	deviceForm       = regexp.MustCompile(`^/dev/(?:sd|xvd)([b-z]|[a-d][a-z])$`)
-	keyIDForm        = regexp.MustCompile(`^[-A-Za-z0-9_:/]{1,1000}$`)
+	keyIDForm        = longForm(`^[-A-Za-z0-9_:/]{1,1000}$`)
 
 	scalingProcesses = strings.Fields("Launch Terminate AddToLoadBalancer AlarmNotification AZRebalance HealthCheck InstanceRefresh ReplaceUnhealthy ScheduledActions")
 )
@@ -166,7 +166,7 @@ func (v *validator) disk(path string, keys volumeKeys, d Disk) {
 	}
 	switch {
 	case d.Key == "":
-	case !keyIDForm.MatchString(d.Key):
+	case !keyIDForm().MatchString(d.Key):
 		v.failf(path+keys.key, "%q is not the ARN, ID or alias of a KMS key", d.Key)
 	case !d.Encrypted:
 		v.failf(path+keys.key, "names a key for a volume whose encryption is turned off; remove one of the two")

@@ -232,7 +232,7 @@ func (v *validator) cloudGroup(group InstanceGroup) {
 	seen := map[string]bool{}
 	for i, part := range g.AdditionalUserData {
 		at := fmt.Sprintf("%s.additionalUserData[%d]", path, i)
-		if !partNameForm.MatchString(part.Name) || seen[part.Name] {
+		if !partNameForm().MatchString(part.Name) || seen[part.Name] {
 			v.failf(at+".name", "%q cannot be the part's file name; give each its own, of letters, digits and - _ .", part.Name)
 		}
 		seen[part.Name] = true
@@ -253,7 +253,7 @@ func (v *validator) cloudGroup(group InstanceGroup) {
 }
 
 var (
-	partNameForm  = regexp.MustCompile(`^\w[-\w.]{0,127}$`)
+	partNameForm  = longForm(`^\w[-\w.]{0,127}$`)
 	userDataTypes = strings.Fields(`text/x-shellscript text/cloud-config text/cloud-boothook text/cloud-config-archive text/jinja2 text/part-handler
 		text/x-include-url text/x-include-once-url text/x-shellscript-per-boot text/x-shellscript-per-instance text/x-shellscript-per-once`)
 )

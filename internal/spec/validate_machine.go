@@ -16,10 +16,10 @@ import (
 )
 
 var (
-	unitForm     = regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.:@]{0,200}$`)
+	unitForm     = longForm(`^[A-Za-z0-9_][-A-Za-z0-9_.:@]{0,200}$`)
 	otherUnit    = regexp.MustCompile(`\.(timer|socket|mount|automount|path|target|slice|swap|device|scope)$`)
 	ownUnit      = regexp.MustCompile(`^(slipway-.*|etcd|containerd|kubelet|kube-(apiserver|controller-manager|scheduler|proxy))(\.service)?$`)
-	imageForm    = regexp.MustCompile(`^[a-z0-9][-A-Za-z0-9_.:/@]{0,500}$`)
+	imageForm    = longForm(`^[a-z0-9][-A-Za-z0-9_.:/@]{0,500}$`)
 	variableForm = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	// ownPath matches what Slipway writes or what holds the cluster's data.
 	ownPath = regexp.MustCompile(`^/((etc|opt|run|var/lib)/slipway|var/lib/etcd|proc|sys|dev)(/|$)|^/etc/[a-z-]+\.d/(99-zz-)?slipway\.conf$`)
@@ -83,7 +83,7 @@ func (v *validator) fileAsset(at string, file FileAsset) {
 
 func (v *validator) hook(at string, hook Hook) {
 	unitName := func(name string) error {
-		if !unitForm.MatchString(name) {
+		if !unitForm().MatchString(name) {
 			return fmt.Errorf("%q is not the name of a systemd unit; use letters, digits and - _ . : @", name)
 		}
 		return nil
@@ -110,7 +110,7 @@ func (v *validator) hook(at string, hook Hook) {
 		return
 	}
 	at += ".execContainer"
-	if !imageForm.MatchString(container.Image) {
+	if !imageForm().MatchString(container.Image) {
 		v.failf(at+".image", "%q is not the name of an image", container.Image)
 	}
 	v.each(at+".command", container.Command, func(argument string) error {

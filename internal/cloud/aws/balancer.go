@@ -205,7 +205,7 @@ func (c *cluster) deleteBalancer(ctx context.Context, o plan.Object) error {
 	_, path, _ := strings.Cut(o.ID, ":loadbalancer/")
 	input := &ec2.DescribeNetworkInterfacesInput{Filters: []ec2types.Filter{filter("description", "ELB "+path)}}
 	return c.awaitSlowly(ctx, o.String()+" to be deleted", networkLimit, func(ctx context.Context) error {
-		left, err := allPages(ctx, ec2.NewDescribeNetworkInterfacesPaginator(c.ec2, input),
+		left, err := allPages(ctx, ec2Pages(c.ec2().DescribeNetworkInterfaces, input),
 			func(page *ec2.DescribeNetworkInterfacesOutput) []ec2types.NetworkInterface {
 				return page.NetworkInterfaces
 			})

@@ -30,11 +30,18 @@ func TerraformTypes() map[string]terraform.Type {
 	return types
 }
 
+// uniqueKinds have names, or places in a parent, that can be taken once.
+var uniqueKinds = []string{
+	kindRole, kindRolePolicy, kindPolicyAttachment, kindProfile, kindKeyPair, kindLive,
+	kindBalancer, kindTargetGroup, kindListener, kindRecord, kindZoneAssociation,
+}
+
 // planKinds returns kinds for the executor, which tries again after the errors that may pass.
 func planKinds(kinds []kind) []plan.Kind {
 	all := make([]plan.Kind, len(kinds))
 	for i, k := range kinds {
 		all[i] = classified(k.Kind)
+		all[i].Unique = slices.Contains(uniqueKinds, k.Name)
 	}
 	return all
 }
@@ -84,25 +91,6 @@ func watchFor(ctx context.Context, k plan.Kind, name string) {
 			return
 		}
 	}
-}
-
-// pager is any paginator of the SDK's.
-type pager[Page, Options any] interface {
-	HasMorePages() bool
-	NextPage(context.Context, ...func(*Options)) (Page, error)
-}
-
-// allPages returns the items of every page, or an error.
-func allPages[Page, Options, Item any](ctx context.Context, pages pager[Page, Options], items func(Page) []Item) ([]Item, error) {
-	var all []Item
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, items(page)...)
-	}
-	return all, nil
 }
 
 // notYet is the reason that a check gives for more waiting.

@@ -39,14 +39,14 @@ const (
 
 // clients repeat a read that has failed, but a write only if AWS has throttled it.
 type clients struct {
-	settings    aws.Config
-	ec2         *ec2.Client
-	iam         *iam.Client
-	autoscaling *autoscaling.Client
-	elb         *elb.Client
-	classicELB  *elasticloadbalancing.Client
-	route53     *route53.Client
-	ssm         *ssm.Client
+	settings       aws.Config
+	ec2Options     ec2.Options
+	ssmOptions     ssm.Options
+	iamOptions     iam.Options
+	autoscaling    *autoscaling.Client
+	elb            *elb.Client
+	classicELB     *elasticloadbalancing.Client
+	route53Options route53.Options
 }
 
 // New signs in as the SDK's environment and files say. If region is empty, they must name one.
@@ -68,17 +68,21 @@ func New(ctx context.Context, region string) (*Provider, error) {
 	}
 	// Set only now, since the clients that fetch credentials may repeat any call.
 	settings.Retryer, settings.RetryMaxAttempts = newRetryer, 0
+	// Each client would make its own connections of one that can still be built.
+	if buildable, ok := settings.HTTPClient.(*awshttp.BuildableClient); ok {
+		settings.HTTPClient = buildable.Freeze()
+	}
 	settings.APIOptions = append(settings.APIOptions, sendWritesOnce)
 
 	p := &Provider{region: settings.Region, clients: clients{
-		settings:    settings,
-		ec2:         ec2.NewFromConfig(settings),
-		iam:         iam.NewFromConfig(settings),
-		autoscaling: autoscaling.NewFromConfig(settings),
-		elb:         elb.NewFromConfig(settings),
-		classicELB:  elasticloadbalancing.NewFromConfig(settings),
-		route53:     route53.NewFromConfig(settings),
-		ssm:         ssm.NewFromConfig(settings),
+		settings:       settings,
+		ec2Options:     ec2.NewFromConfig(settings).Options(),
+		ssmOptions:     ssm.NewFromConfig(settings).Options(),
+		iamOptions:     iam.NewFromConfig(settings).Options(),
+		autoscaling:    autoscaling.NewFromConfig(settings),
+		elb:            elb.NewFromConfig(settings),
+		classicELB:     elasticloadbalancing.NewFromConfig(settings),
+		route53Options: route53.NewFromConfig(settings).Options(),
 	}}
 	identity, err := sts.NewFromConfig(settings).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
@@ -91,6 +95,13 @@ func New(ctx context.Context, region string) (*Provider, error) {
 	p.account, p.partition = aws.ToString(identity.Account), caller.Partition
 	return p, nil
 }
+
+// The largest clients are in no field and no interface. There the linker would keep all their
+// calls, since templates find methods by name, and that would be half of the program.
+func (c clients) ec2() *ec2.Client         { return ec2.New(c.ec2Options) }
+func (c clients) iam() *iam.Client         { return iam.New(c.iamOptions) }
+func (c clients) route53() *route53.Client { return route53.New(c.route53Options) }
+func (c clients) ssm() *ssm.Client         { return ssm.New(c.ssmOptions) }
 
 // Credentials returns those with which the provider is signed in.
 func (p *Provider) Credentials() aws.CredentialsProvider { return p.settings.Credentials }

@@ -184,7 +184,7 @@ func (t *teardown) sightSecurityGroups(ctx context.Context) (found []sighting, e
 
 // sightVolumes leaves out those that end with an instance.
 func (t *teardown) sightVolumes(ctx context.Context) ([]sighting, error) {
-	pages := ec2.NewDescribeVolumesPaginator(t.ec2, &ec2.DescribeVolumesInput{Filters: t.taggedForCluster()})
+	pages := ec2Pages(t.ec2().DescribeVolumes, &ec2.DescribeVolumesInput{Filters: t.taggedForCluster()})
 	return allPages(ctx, pages, func(page *ec2.DescribeVolumesOutput) (found []sighting) {
 		for _, v := range page.Volumes {
 			ending := v.State == ec2types.VolumeStateDeleting || v.State == ec2types.VolumeStateDeleted
@@ -212,7 +212,7 @@ func (t *teardown) deleteServiceTargets(ctx context.Context, arn string) error {
 }
 
 func (t *teardown) deleteWorkloadVolume(ctx context.Context, id string) error {
-	_, err := t.ec2.DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: &id})
+	_, err := t.ec2().DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: &id})
 	return err
 }
 
@@ -228,11 +228,11 @@ func (t *teardown) deleteServiceGroup(ctx context.Context, id string) error {
 		if len(rules) == 0 || fromEC2Tags(group.Tags)[tagKubernetes+t.ClusterID] == "" {
 			continue
 		}
-		if _, err := t.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: group.GroupId, IpPermissions: rules}); ignoreGone(err) != nil {
+		if _, err := t.ec2().RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: group.GroupId, IpPermissions: rules}); ignoreGone(err) != nil {
 			return err
 		}
 	}
-	_, err = t.ec2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &id})
+	_, err = t.ec2().DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &id})
 	return err
 }
 

@@ -157,7 +157,7 @@ func (p *Provider) ClusterIDs(ctx context.Context, name string) ([]string, error
 	var tags []ec2types.TagDescription
 	err := plan.Retry(ctx, nil, "the list of tags", func(ctx context.Context) (err error) {
 		input := &ec2.DescribeTagsInput{Filters: []ec2types.Filter{filter("key", tagKubernetes+name, pull.TagCluster)}}
-		tags, err = allPages(ctx, ec2.NewDescribeTagsPaginator(p.ec2, input), func(page *ec2.DescribeTagsOutput) []ec2types.TagDescription { return page.Tags })
+		tags, err = allPages(ctx, ec2Pages(p.ec2().DescribeTags, input), func(page *ec2.DescribeTagsOutput) []ec2types.TagDescription { return page.Tags })
 		return classify(err)
 	})
 	if err != nil {

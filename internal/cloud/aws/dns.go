@@ -28,14 +28,18 @@ func normalName(name string) string { return strings.ToLower(strings.TrimSuffix(
 func recordID(zone, name string) string { return zone + "_" + name }
 
 // addressRecords returns what a zone has under a name that an A record would collide with.
-func (c *cluster) addressRecords(ctx context.Context, zone, name string) (records []dnstypes.ResourceRecordSet, err error) {
-	pages := route53.NewListResourceRecordSetsPaginator(c.route53,
-		&route53.ListResourceRecordSetsInput{HostedZoneId: &zone, StartRecordName: &name, MaxItems: new(int32(20))})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
+func (c *cluster) addressRecords(ctx context.Context, zone, name string) ([]dnstypes.ResourceRecordSet, error) {
+	return plan.Shared(ctx, recordID(zone, name), func(ctx context.Context) ([]dnstypes.ResourceRecordSet, error) { return c.readRecords(ctx, zone, name) })
+}
+
+func (c *cluster) readRecords(ctx context.Context, zone, name string) (records []dnstypes.ResourceRecordSet, err error) {
+	input := &route53.ListResourceRecordSetsInput{HostedZoneId: &zone, StartRecordName: &name, MaxItems: new(int32(20))}
+	for more := true; more; {
+		page, err := c.route53().ListResourceRecordSets(ctx, input)
 		if err != nil {
 			return nil, err
 		}
+		more, input.StartRecordName, input.StartRecordType, input.StartRecordIdentifier = page.IsTruncated, page.NextRecordName, page.NextRecordType, page.NextRecordIdentifier
 		for _, record := range page.ResourceRecordSets {
 			if normalName(aws.ToString(record.Name)) != name {
 				return records, nil
@@ -118,7 +122,7 @@ func (c *cluster) changeRecord(ctx context.Context, action dnstypes.ChangeAction
 	record := &dnstypes.ResourceRecordSet{Name: ifSet(f, "name"), Type: dnstypes.RRTypeA, AliasTarget: &dnstypes.AliasTarget{
 		DNSName: new(f.String("alias.0.name") + "."), HostedZoneId: ifSet(f, "alias.0.zone_id"), EvaluateTargetHealth: f.Bool("alias.0.evaluate_target_health"),
 	}}
-	_, err := c.route53.ChangeResourceRecordSets(ctx, &route53.ChangeResourceRecordSetsInput{
+	_, err := c.route53().ChangeResourceRecordSets(ctx, &route53.ChangeResourceRecordSetsInput{
 		HostedZoneId: ifSet(f, "zone_id"), ChangeBatch: &dnstypes.ChangeBatch{Changes: []dnstypes.Change{{Action: action, ResourceRecordSet: record}}},
 	})
 	return err
@@ -159,7 +163,7 @@ func (c *cluster) zoneAssociationKind() kind {
 }
 
 func (c *cluster) zoneServes(ctx context.Context, zone, vpc string) (bool, error) {
-	out, err := c.route53.GetHostedZone(ctx, &route53.GetHostedZoneInput{Id: &zone})
+	out, err := c.route53().GetHostedZone(ctx, &route53.GetHostedZoneInput{Id: &zone})
 	if err != nil {
 		return false, ignoreGone(err)
 	}
@@ -190,7 +194,7 @@ func (c *cluster) createZoneAssociation(ctx context.Context, r plan.Resource) (p
 	if err := c.claim(ctx, vpc, markZone, zone); err != nil {
 		return plan.Object{}, err
 	}
-	_, err := c.route53.AssociateVPCWithHostedZone(ctx, &route53.AssociateVPCWithHostedZoneInput{HostedZoneId: &zone, VPC: c.zoneVPC(vpc)})
+	_, err := c.route53().AssociateVPCWithHostedZone(ctx, &route53.AssociateVPCWithHostedZoneInput{HostedZoneId: &zone, VPC: c.zoneVPC(vpc)})
 	// Route 53 may not know a new VPC yet.
 	return made(r, zone+":"+vpc), classifyWith(err, func(err error) bool { return hasCode(err, "InvalidVPCId") })
 }
@@ -198,7 +202,7 @@ func (c *cluster) createZoneAssociation(ctx context.Context, r plan.Resource) (p
 func (c *cluster) deleteZoneAssociation(ctx context.Context, o plan.Object) error {
 	zone, vpc := o.Fields.String("zone_id"), o.Fields.String("vpc_id")
 	return c.release(ctx, vpc, markZone, zone, func(ctx context.Context) error {
-		_, err := c.route53.DisassociateVPCFromHostedZone(ctx, &route53.DisassociateVPCFromHostedZoneInput{HostedZoneId: &zone, VPC: c.zoneVPC(vpc)})
+		_, err := c.route53().DisassociateVPCFromHostedZone(ctx, &route53.DisassociateVPCFromHostedZoneInput{HostedZoneId: &zone, VPC: c.zoneVPC(vpc)})
 		if hasCode(err, "LastVPCAssociation") {
 			c.report.Warn("the private zone %s stays associated with %s, since it has no other VPC", zone, vpc)
 			return nil

@@ -22,9 +22,9 @@ type HostedZone struct {
 func (l *networkLookup) hostedZones(ctx context.Context) (zones []HostedZone, err error) {
 	var found []dnstypes.HostedZone
 	if id := l.spec.HostedZoneID(); id == "" {
-		found, err = allPages(ctx, route53.NewListHostedZonesPaginator(l.route53, &route53.ListHostedZonesInput{}),
+		found, err = allPages(ctx, pagesBy("NextMarker", "Marker", l.route53().ListHostedZones, &route53.ListHostedZonesInput{}),
 			func(page *route53.ListHostedZonesOutput) []dnstypes.HostedZone { return page.HostedZones })
-	} else if out, err := l.route53.GetHostedZone(ctx, &route53.GetHostedZoneInput{Id: &id}); err != nil {
+	} else if out, err := l.route53().GetHostedZone(ctx, &route53.GetHostedZoneInput{Id: &id}); err != nil {
 		return nil, ignoreGone(err)
 	} else {
 		found = append(found, *out.HostedZone)

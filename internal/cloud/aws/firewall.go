@@ -14,10 +14,14 @@ import (
 	"github.com/slipway/slipway/internal/terraform"
 )
 
-const codeDuplicateRule = "InvalidPermission.Duplicate"
+const (
+	codeDuplicateRule = "InvalidPermission.Duplicate"
+	// attrNew is set on a security group that this run has made, and that so has AWS's own egress rule.
+	attrNew = "_new"
+)
 
 func (c *cluster) describeSecurityGroups(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.SecurityGroup, error) {
-	return allPages(ctx, ec2.NewDescribeSecurityGroupsPaginator(c.ec2, &ec2.DescribeSecurityGroupsInput{Filters: filters}),
+	return allPages(ctx, ec2Pages(c.ec2().DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{Filters: filters}),
 		func(page *ec2.DescribeSecurityGroupsOutput) []ec2types.SecurityGroup { return page.SecurityGroups })
 }
 
@@ -38,24 +42,26 @@ func (c *cluster) securityGroupKind() kind {
 			return objects, err
 		},
 		Create: func(ctx context.Context, r plan.Resource) (plan.Object, error) {
-			out, err := c.ec2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
+			out, err := c.ec2().CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
 				GroupName: ifSet(r.Fields, "name"), Description: ifSet(r.Fields, "description"), VpcId: ifSet(r.Fields, "vpc_id"),
 				TagSpecifications: tagsAtCreation(ec2types.ResourceTypeSecurityGroup, r),
 			})
 			if err != nil {
 				return plan.Object{}, err
 			}
-			return made(r, aws.ToString(out.GroupId)), nil
+			o := made(r, aws.ToString(out.GroupId))
+			o.Attrs[attrNew] = "true"
+			return o, nil
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			_, err := c.ec2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &o.ID})
+			_, err := c.ec2().DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &o.ID})
 			return err
 		},
 	}}
 }
 
 func (c *cluster) describeRules(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.SecurityGroupRule, error) {
-	return allPages(ctx, ec2.NewDescribeSecurityGroupRulesPaginator(c.ec2, &ec2.DescribeSecurityGroupRulesInput{Filters: filters}),
+	return allPages(ctx, ec2Pages(c.ec2().DescribeSecurityGroupRules, &ec2.DescribeSecurityGroupRulesInput{Filters: filters}),
 		func(page *ec2.DescribeSecurityGroupRulesOutput) []ec2types.SecurityGroupRule {
 			return page.SecurityGroupRules
 		})
@@ -111,7 +117,7 @@ func (c *cluster) ingressRuleKind() kind {
 			return objects, err
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			_, err := c.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{
+			_, err := c.ec2().RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{
 				GroupId: ifSet(o.Fields, "security_group_id"), SecurityGroupRuleIds: []string{o.ID},
 			})
 			return err
@@ -120,7 +126,7 @@ func (c *cluster) ingressRuleKind() kind {
 }
 
 func (c *cluster) createIngressRule(ctx context.Context, r plan.Resource) (plan.Object, error) {
-	out, err := c.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
+	out, err := c.ec2().AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{
 		GroupId: ifSet(r.Fields, "security_group_id"), IpPermissions: permissions(r.Fields),
 		TagSpecifications: tagsAtCreation(ec2types.ResourceTypeSecurityGroupRule, r),
 	})
@@ -159,14 +165,17 @@ func (c *cluster) egressRuleKind() kind {
 		Name: kindEgressRule, List: c.listEgressRules,
 		Create: func(ctx context.Context, r plan.Resource) (plan.Object, error) {
 			group := r.Fields.String("security_group_id")
-			_, err := c.ec2.AuthorizeSecurityGroupEgress(ctx, &ec2.AuthorizeSecurityGroupEgressInput{GroupId: &group, IpPermissions: permissions(r.Fields)})
+			if r.Inputs.String(attrNew) != "" {
+				return made(r, group+"_egress"), nil
+			}
+			_, err := c.ec2().AuthorizeSecurityGroupEgress(ctx, &ec2.AuthorizeSecurityGroupEgressInput{GroupId: &group, IpPermissions: permissions(r.Fields)})
 			if hasCode(err, codeDuplicateRule) {
 				err = nil
 			}
 			return made(r, group+"_egress"), err
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			_, err := c.ec2.RevokeSecurityGroupEgress(ctx, &ec2.RevokeSecurityGroupEgressInput{
+			_, err := c.ec2().RevokeSecurityGroupEgress(ctx, &ec2.RevokeSecurityGroupEgressInput{
 				GroupId: ifSet(o.Fields, "security_group_id"), IpPermissions: permissions(o.Fields),
 			})
 			return err

@@ -154,6 +154,7 @@ func (d *design) addSecurityGroup(guard, members string) peer {
 	d.add(plan.Resource{
 		Key:    plan.Key{Kind: kindEgressRule, Name: name},
 		Fields: plan.Fields{"security_group_id": group, "ip_protocol": allTraffic.protocol, "cidr_ipv4": everywhere},
+		Inputs: plan.Fields{attrNew: plan.Ref{Key: group.Key, Attr: attrNew}},
 	})
 	return groupPeer(guard, group)
 }

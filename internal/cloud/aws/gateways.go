@@ -15,7 +15,7 @@ import (
 )
 
 func (c *cluster) describeInternetGateways(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.InternetGateway, error) {
-	return allPages(ctx, ec2.NewDescribeInternetGatewaysPaginator(c.ec2, &ec2.DescribeInternetGatewaysInput{Filters: filters}),
+	return allPages(ctx, ec2Pages(c.ec2().DescribeInternetGateways, &ec2.DescribeInternetGatewaysInput{Filters: filters}),
 		func(page *ec2.DescribeInternetGatewaysOutput) []ec2types.InternetGateway {
 			return page.InternetGateways
 		})
@@ -28,7 +28,7 @@ func (c *cluster) internetGatewayKind() kind {
 			if err := c.detachInternetGateway(ctx, o); err != nil {
 				return err
 			}
-			_, err := c.ec2.DeleteInternetGateway(ctx, &ec2.DeleteInternetGatewayInput{InternetGatewayId: &o.ID})
+			_, err := c.ec2().DeleteInternetGateway(ctx, &ec2.DeleteInternetGatewayInput{InternetGatewayId: &o.ID})
 			return err
 		},
 	}}
@@ -47,7 +47,7 @@ func (c *cluster) listInternetGateways(ctx context.Context) (objects []plan.Obje
 }
 
 func (c *cluster) createInternetGateway(ctx context.Context, r plan.Resource) (plan.Object, error) {
-	out, err := c.ec2.CreateInternetGateway(ctx, &ec2.CreateInternetGatewayInput{TagSpecifications: tagsAtCreation(ec2types.ResourceTypeInternetGateway, r)})
+	out, err := c.ec2().CreateInternetGateway(ctx, &ec2.CreateInternetGatewayInput{TagSpecifications: tagsAtCreation(ec2types.ResourceTypeInternetGateway, r)})
 	if err != nil {
 		return plan.Object{}, err
 	}
@@ -57,7 +57,7 @@ func (c *cluster) createInternetGateway(ctx context.Context, r plan.Resource) (p
 
 func (c *cluster) attachInternetGateway(ctx context.Context, id string, r plan.Resource) error {
 	vpc := r.Fields.String("vpc_id")
-	_, err := c.ec2.AttachInternetGateway(ctx, &ec2.AttachInternetGatewayInput{InternetGatewayId: &id, VpcId: &vpc})
+	_, err := c.ec2().AttachInternetGateway(ctx, &ec2.AttachInternetGatewayInput{InternetGatewayId: &id, VpcId: &vpc})
 	if !hasCode(err, "Resource.AlreadyAssociated") {
 		return err
 	}
@@ -74,7 +74,7 @@ func (c *cluster) detachInternetGateway(ctx context.Context, o plan.Object) erro
 	if vpc == "" {
 		return nil
 	}
-	_, err := c.ec2.DetachInternetGateway(ctx, &ec2.DetachInternetGatewayInput{InternetGatewayId: &o.ID, VpcId: &vpc})
+	_, err := c.ec2().DetachInternetGateway(ctx, &ec2.DetachInternetGatewayInput{InternetGatewayId: &o.ID, VpcId: &vpc})
 	if hasCode(err, "Gateway.NotAttached") {
 		return nil
 	}
@@ -96,7 +96,7 @@ func (c *cluster) updateInternetGateway(ctx context.Context, o plan.Object, r pl
 
 // describeAddresses has no pages.
 func (c *cluster) describeAddresses(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.Address, error) {
-	out, err := c.ec2.DescribeAddresses(ctx, &ec2.DescribeAddressesInput{Filters: filters})
+	out, err := c.ec2().DescribeAddresses(ctx, &ec2.DescribeAddressesInput{Filters: filters})
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (c *cluster) addressKind() kind {
 	return kind{Terraform: terraform.Type{Name: "aws_eip"}, Kind: plan.Kind{
 		Name: kindAddress, Fixed: []string{"domain"}, List: c.listAddresses, Update: c.updateEC2Tags,
 		Create: func(ctx context.Context, r plan.Resource) (plan.Object, error) {
-			out, err := c.ec2.AllocateAddress(ctx, &ec2.AllocateAddressInput{
+			out, err := c.ec2().AllocateAddress(ctx, &ec2.AllocateAddressInput{
 				Domain: ec2types.DomainTypeVpc, TagSpecifications: tagsAtCreation(ec2types.ResourceTypeElasticIp, r),
 			})
 			if err != nil {
@@ -116,7 +116,7 @@ func (c *cluster) addressKind() kind {
 			return made(r, aws.ToString(out.AllocationId)), nil
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			_, err := c.ec2.ReleaseAddress(ctx, &ec2.ReleaseAddressInput{AllocationId: &o.ID})
+			_, err := c.ec2().ReleaseAddress(ctx, &ec2.ReleaseAddressInput{AllocationId: &o.ID})
 			if hasCode(err, "AuthFailure") {
 				// That is AWS's answer while a NAT gateway, even a deleted one, has the address.
 				return plan.Transient(fmt.Errorf("AWS does not release %s, as something still has it (AuthFailure)", o.ID))
@@ -136,7 +136,7 @@ func (c *cluster) listAddresses(ctx context.Context) (objects []plan.Object, err
 }
 
 func (c *cluster) describeNATGateways(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.NatGateway, error) {
-	return allPages(ctx, ec2.NewDescribeNatGatewaysPaginator(c.ec2, &ec2.DescribeNatGatewaysInput{Filter: filters}),
+	return allPages(ctx, ec2Pages(c.ec2().DescribeNatGateways, &ec2.DescribeNatGatewaysInput{Filter: filters}),
 		func(page *ec2.DescribeNatGatewaysOutput) []ec2types.NatGateway { return page.NatGateways })
 }
 
@@ -196,7 +196,7 @@ func (c *cluster) createNATGateway(ctx context.Context, r plan.Resource) (plan.O
 	if err != nil {
 		return plan.Object{}, err
 	}
-	out, err := c.ec2.CreateNatGateway(ctx, &ec2.CreateNatGatewayInput{
+	out, err := c.ec2().CreateNatGateway(ctx, &ec2.CreateNatGatewayInput{
 		ClientToken: token, AllocationId: new(r.Fields.String("allocation_id")), SubnetId: new(r.Fields.String("subnet_id")),
 		TagSpecifications: tagsAtCreation(ec2types.ResourceTypeNatgateway, r),
 	})
@@ -246,7 +246,7 @@ func (c *cluster) awaitNATGateway(ctx context.Context, o plan.Object) (plan.Obje
 }
 
 func (c *cluster) deleteNATGateway(ctx context.Context, o plan.Object) error {
-	if _, err := c.ec2.DeleteNatGateway(ctx, &ec2.DeleteNatGatewayInput{NatGatewayId: &o.ID}); err != nil {
+	if _, err := c.ec2().DeleteNatGateway(ctx, &ec2.DeleteNatGatewayInput{NatGatewayId: &o.ID}); err != nil {
 		return err
 	}
 	return c.watchNATGateway(ctx, o.String()+" to be deleted", o.ID, func(gateway ec2types.NatGateway) error {

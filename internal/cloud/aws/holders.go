@@ -91,7 +91,7 @@ func (t *teardown) isDoomed(id string) bool {
 }
 
 func (t *teardown) interfacesWhere(ctx context.Context, where ec2types.Filter, skip func(ec2types.NetworkInterface) bool) (holders []holder, err error) {
-	pages := ec2.NewDescribeNetworkInterfacesPaginator(t.ec2, &ec2.DescribeNetworkInterfacesInput{Filters: []ec2types.Filter{where}})
+	pages := ec2Pages(t.ec2().DescribeNetworkInterfaces, &ec2.DescribeNetworkInterfacesInput{Filters: []ec2types.Filter{where}})
 	interfaces, err := allPages(ctx, pages, func(page *ec2.DescribeNetworkInterfacesOutput) []ec2types.NetworkInterface {
 		return page.NetworkInterfaces
 	})
@@ -189,7 +189,7 @@ func (t *teardown) holdersOfVPC(ctx context.Context, id string) ([]holder, error
 }
 
 func (t *teardown) holdersOfVolume(ctx context.Context, id string) (holders []holder, err error) {
-	out, err := t.ec2.DescribeVolumes(ctx, &ec2.DescribeVolumesInput{VolumeIds: []string{id}})
+	out, err := t.ec2().DescribeVolumes(ctx, &ec2.DescribeVolumesInput{VolumeIds: []string{id}})
 	if err != nil {
 		return nil, ignoreGone(err)
 	}

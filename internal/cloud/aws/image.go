@@ -75,7 +75,7 @@ func (s images) find(ctx context.Context, image string) (ec2types.Image, error) 
 		}
 	}
 	all, err := fetch(ctx, s.cluster, "the image "+wanted, func(ctx context.Context) ([]ec2types.Image, error) {
-		return allPages(ctx, ec2.NewDescribeImagesPaginator(s.ec2, imageQuery(wanted)), func(page *ec2.DescribeImagesOutput) []ec2types.Image { return page.Images })
+		return allPages(ctx, ec2Pages(s.ec2().DescribeImages, imageQuery(wanted)), func(page *ec2.DescribeImagesOutput) []ec2types.Image { return page.Images })
 	})
 	if err != nil && !strings.HasPrefix(errorCode(err), "InvalidAMIID.") {
 		return ec2types.Image{}, err
@@ -93,7 +93,7 @@ func (s images) find(ctx context.Context, image string) (ec2types.Image, error) 
 
 func (c *cluster) imageIn(ctx context.Context, parameter string) (string, error) {
 	out, err := fetch(ctx, c, "the parameter "+parameter, func(ctx context.Context) (*ssm.GetParameterOutput, error) {
-		return c.ssm.GetParameter(ctx, &ssm.GetParameterInput{Name: &parameter})
+		return c.ssm().GetParameter(ctx, &ssm.GetParameterInput{Name: &parameter})
 	})
 	switch {
 	case isGone(err):

@@ -36,7 +36,7 @@ var instanceStates = map[ec2types.InstanceStateName]cloud.State{
 }
 
 func (c *cluster) findInstances(ctx context.Context, query *ec2.DescribeInstancesInput) (instances []ec2types.Instance, err error) {
-	reservations, err := allPages(ctx, ec2.NewDescribeInstancesPaginator(c.ec2, query),
+	reservations, err := allPages(ctx, ec2Pages(c.ec2().DescribeInstances, query),
 		func(page *ec2.DescribeInstancesOutput) []ec2types.Reservation { return page.Reservations })
 	for _, reservation := range reservations {
 		instances = append(instances, reservation.Instances...)
@@ -281,7 +281,7 @@ func (c *cluster) endInstance(ctx context.Context, id string) error {
 	case m == nil:
 		return err
 	case m.group == "":
-		return ignoreGone(errorOf(c.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{id}})))
+		return ignoreGone(errorOf(c.ec2().TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{id}})))
 	}
 	return classifyMember(errorOf(c.autoscaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
 		InstanceId: &id, ShouldDecrementDesiredCapacity: new(false),

@@ -68,7 +68,7 @@ func (t *teardown) hasOnlyName(tags map[string]string) bool {
 }
 
 func (t *teardown) sightSnapshots(ctx context.Context) ([]sighting, error) {
-	pages := ec2.NewDescribeSnapshotsPaginator(t.ec2, &ec2.DescribeSnapshotsInput{OwnerIds: []string{"self"}, Filters: t.taggedForCluster()})
+	pages := ec2Pages(t.ec2().DescribeSnapshots, &ec2.DescribeSnapshotsInput{OwnerIds: []string{"self"}, Filters: t.taggedForCluster()})
 	return allPages(ctx, pages, func(page *ec2.DescribeSnapshotsOutput) (found []sighting) {
 		for _, s := range page.Snapshots {
 			found = append(found, sighting{id: aws.ToString(s.SnapshotId), tags: fromEC2Tags(s.Tags)})

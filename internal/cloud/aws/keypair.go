@@ -59,7 +59,7 @@ func (c *cluster) keyPairKind() kind {
 				return updated(o, r, changed), err
 			},
 			Delete: func(ctx context.Context, o plan.Object) error {
-				_, err := c.ec2.DeleteKeyPair(ctx, &ec2.DeleteKeyPairInput{KeyName: &o.ID})
+				_, err := c.ec2().DeleteKeyPair(ctx, &ec2.DeleteKeyPairInput{KeyName: &o.ID})
 				return err
 			},
 		},
@@ -69,7 +69,7 @@ func (c *cluster) keyPairKind() kind {
 }
 
 func (c *cluster) listKeyPairs(ctx context.Context) (objects []plan.Object, err error) {
-	out, err := c.ec2.DescribeKeyPairs(ctx, &ec2.DescribeKeyPairsInput{Filters: c.ownFilter()})
+	out, err := c.ec2().DescribeKeyPairs(ctx, &ec2.DescribeKeyPairsInput{Filters: c.ownFilter()})
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (c *cluster) listKeyPairs(ctx context.Context) (objects []plan.Object, err 
 
 func (c *cluster) importKeyPair(ctx context.Context, r plan.Resource) (plan.Object, error) {
 	name := r.Inputs.String("key_name")
-	out, err := c.ec2.ImportKeyPair(ctx, &ec2.ImportKeyPairInput{
+	out, err := c.ec2().ImportKeyPair(ctx, &ec2.ImportKeyPairInput{
 		KeyName: &name, PublicKeyMaterial: []byte(r.Inputs.String("public_key")), TagSpecifications: tagsAtCreation(ec2types.ResourceTypeKeyPair, r),
 	})
 	if err != nil {
@@ -101,7 +101,7 @@ func (c *cluster) checkKeyName(ctx context.Context) error {
 		return nil
 	}
 	err := c.retry(ctx, "the key pair "+name, func(ctx context.Context) error {
-		_, err := c.ec2.DescribeKeyPairs(ctx, &ec2.DescribeKeyPairsInput{KeyNames: []string{name}})
+		_, err := c.ec2().DescribeKeyPairs(ctx, &ec2.DescribeKeyPairsInput{KeyNames: []string{name}})
 		return err
 	})
 	if isGone(err) {

@@ -70,7 +70,7 @@ func (m *machineCatalog) lookUpTypes(ctx context.Context) error {
 	}
 	m.types, m.zones = map[string]ec2types.InstanceTypeInfo{}, map[string][]string{}
 	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(names))), typesAtOnce) {
-		offerings, err := allPages(ctx, ec2.NewDescribeInstanceTypeOfferingsPaginator(m.ec2, &ec2.DescribeInstanceTypeOfferingsInput{
+		offerings, err := allPages(ctx, ec2Pages(m.ec2().DescribeInstanceTypeOfferings, &ec2.DescribeInstanceTypeOfferingsInput{
 			LocationType: ec2types.LocationTypeAvailabilityZone, Filters: []ec2types.Filter{filter("instance-type", some...)},
 		}), func(page *ec2.DescribeInstanceTypeOfferingsOutput) []ec2types.InstanceTypeOffering {
 			return page.InstanceTypeOfferings
@@ -91,7 +91,7 @@ func (m *machineCatalog) lookUpTypes(ctx context.Context) error {
 		if len(query.InstanceTypes) == 0 {
 			continue
 		}
-		described, err := allPages(ctx, ec2.NewDescribeInstanceTypesPaginator(m.ec2, query),
+		described, err := allPages(ctx, ec2Pages(m.ec2().DescribeInstanceTypes, query),
 			func(page *ec2.DescribeInstanceTypesOutput) []ec2types.InstanceTypeInfo { return page.InstanceTypes })
 		if err != nil {
 			return err

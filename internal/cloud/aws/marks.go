@@ -37,7 +37,7 @@ func (m mark) parts(tags []ec2types.Tag) (parts []string) {
 
 func (c *cluster) claim(ctx context.Context, parent string, m mark, part string) error {
 	return c.followUp(ctx, "the tags of "+parent, func(ctx context.Context) error {
-		_, err := c.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{parent}, Tags: []ec2types.Tag{{Key: m.key(part), Value: &part}}})
+		_, err := c.ec2().CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{parent}, Tags: []ec2types.Tag{{Key: m.key(part), Value: &part}}})
 		return err
 	})
 }
@@ -48,7 +48,7 @@ func (c *cluster) release(ctx context.Context, parent string, m mark, part strin
 		if err := ignoreGone(remove(ctx)); err != nil {
 			return classifyWith(err, isInUse)
 		}
-		_, err := c.ec2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: []string{parent}, Tags: []ec2types.Tag{{Key: m.key(part)}}})
+		_, err := c.ec2().DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: []string{parent}, Tags: []ec2types.Tag{{Key: m.key(part)}}})
 		return ignoreGone(err)
 	})
 }

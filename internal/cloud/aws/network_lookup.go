@@ -69,7 +69,7 @@ func (c *cluster) lookUpNetwork(ctx context.Context, facts *Facts, inspection *c
 }
 
 func (l *networkLookup) lookUpZones(ctx context.Context) error {
-	out, err := l.ec2.DescribeAvailabilityZones(ctx, &ec2.DescribeAvailabilityZonesInput{})
+	out, err := l.ec2().DescribeAvailabilityZones(ctx, &ec2.DescribeAvailabilityZonesInput{})
 	if err != nil {
 		return err
 	}

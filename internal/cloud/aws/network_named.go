@@ -126,7 +126,7 @@ func (l *networkLookup) lookUpNATGateways(ctx context.Context, targets mentions)
 
 func (c *cluster) describeLiveInstances(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.Instance, error) {
 	input := &ec2.DescribeInstancesInput{Filters: append(filters, filter("instance-state-name", "pending", "running", "stopping", "stopped"))}
-	return allPages(ctx, ec2.NewDescribeInstancesPaginator(c.ec2, input), func(page *ec2.DescribeInstancesOutput) (instances []ec2types.Instance) {
+	return allPages(ctx, ec2Pages(c.ec2().DescribeInstances, input), func(page *ec2.DescribeInstancesOutput) (instances []ec2types.Instance) {
 		for _, reservation := range page.Reservations {
 			instances = append(instances, reservation.Instances...)
 		}
@@ -161,7 +161,7 @@ func (l *networkLookup) lookUpTransitGateways(ctx context.Context, targets menti
 		return nil
 	}
 	input := &ec2.DescribeTransitGatewayVpcAttachmentsInput{Filters: []ec2types.Filter{filter("transit-gateway-id", ids...)}}
-	attachments, err := allPages(ctx, ec2.NewDescribeTransitGatewayVpcAttachmentsPaginator(l.ec2, input),
+	attachments, err := allPages(ctx, ec2Pages(l.ec2().DescribeTransitGatewayVpcAttachments, input),
 		func(page *ec2.DescribeTransitGatewayVpcAttachmentsOutput) []ec2types.TransitGatewayVpcAttachment {
 			return page.TransitGatewayVpcAttachments
 		})
@@ -186,7 +186,7 @@ func (l *networkLookup) lookUpPeerings(ctx context.Context, targets mentions) er
 		what: "peering connection", filter: "vpc-peering-connection-id",
 		id: func(p ec2types.VpcPeeringConnection) *string { return p.VpcPeeringConnectionId },
 		describe: func(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.VpcPeeringConnection, error) {
-			return allPages(ctx, ec2.NewDescribeVpcPeeringConnectionsPaginator(l.ec2, &ec2.DescribeVpcPeeringConnectionsInput{Filters: filters}),
+			return allPages(ctx, ec2Pages(l.ec2().DescribeVpcPeeringConnections, &ec2.DescribeVpcPeeringConnectionsInput{Filters: filters}),
 				func(page *ec2.DescribeVpcPeeringConnectionsOutput) []ec2types.VpcPeeringConnection {
 					return page.VpcPeeringConnections
 				})
@@ -248,7 +248,7 @@ func (l *networkLookup) lookUpPrefixLists(ctx context.Context) error {
 	_, err := sought[ec2types.ManagedPrefixList]{
 		what: "prefix list", filter: "prefix-list-id", id: func(p ec2types.ManagedPrefixList) *string { return p.PrefixListId },
 		describe: func(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.ManagedPrefixList, error) {
-			return allPages(ctx, ec2.NewDescribeManagedPrefixListsPaginator(l.ec2, &ec2.DescribeManagedPrefixListsInput{Filters: filters}),
+			return allPages(ctx, ec2Pages(l.ec2().DescribeManagedPrefixLists, &ec2.DescribeManagedPrefixListsInput{Filters: filters}),
 				func(page *ec2.DescribeManagedPrefixListsOutput) []ec2types.ManagedPrefixList { return page.PrefixLists })
 		},
 	}.find(ctx, l, ids)

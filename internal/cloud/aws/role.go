@@ -24,7 +24,7 @@ func (c *cluster) roleKind() kind {
 
 func (c *cluster) createRole(ctx context.Context, r plan.Resource) (plan.Object, error) {
 	name := r.Inputs.String("name")
-	out, err := c.iam.CreateRole(ctx, &iam.CreateRoleInput{
+	out, err := c.iam().CreateRole(ctx, &iam.CreateRoleInput{
 		RoleName: &name, Path: new(r.Inputs.String("path")), AssumeRolePolicyDocument: new(r.Inputs.String("assume_role_policy")),
 		PermissionsBoundary: unlessZero(r.Fields.String("permissions_boundary")), Tags: toIAMTags(r.Fields.Map("tags")),
 	})
@@ -48,19 +48,19 @@ func (c *cluster) updateRole(ctx context.Context, o plan.Object, r plan.Resource
 	for _, field := range changed {
 		switch boundary := r.Fields.String("permissions_boundary"); {
 		case field == "assume_role_policy_digest":
-			_, err = c.iam.UpdateAssumeRolePolicy(ctx, &iam.UpdateAssumeRolePolicyInput{RoleName: &o.ID, PolicyDocument: new(r.Inputs.String("assume_role_policy"))})
+			_, err = c.iam().UpdateAssumeRolePolicy(ctx, &iam.UpdateAssumeRolePolicyInput{RoleName: &o.ID, PolicyDocument: new(r.Inputs.String("assume_role_policy"))})
 		case field == "permissions_boundary" && boundary == "":
-			_, err = c.iam.DeleteRolePermissionsBoundary(ctx, &iam.DeleteRolePermissionsBoundaryInput{RoleName: &o.ID})
+			_, err = c.iam().DeleteRolePermissionsBoundary(ctx, &iam.DeleteRolePermissionsBoundaryInput{RoleName: &o.ID})
 		case field == "permissions_boundary":
-			_, err = c.iam.PutRolePermissionsBoundary(ctx, &iam.PutRolePermissionsBoundaryInput{RoleName: &o.ID, PermissionsBoundary: &boundary})
+			_, err = c.iam().PutRolePermissionsBoundary(ctx, &iam.PutRolePermissionsBoundaryInput{RoleName: &o.ID, PermissionsBoundary: &boundary})
 			err = unlessPolicyIsMissing(err, "spec.iam.permissionsBoundary", boundary)
 		default:
 			set, remove := tagChanges(o, r)
 			if len(remove) > 0 {
-				_, err = c.iam.UntagRole(ctx, &iam.UntagRoleInput{RoleName: &o.ID, TagKeys: remove})
+				_, err = c.iam().UntagRole(ctx, &iam.UntagRoleInput{RoleName: &o.ID, TagKeys: remove})
 			}
 			if len(set) > 0 && err == nil {
-				_, err = c.iam.TagRole(ctx, &iam.TagRoleInput{RoleName: &o.ID, Tags: toIAMTags(set)})
+				_, err = c.iam().TagRole(ctx, &iam.TagRoleInput{RoleName: &o.ID, Tags: toIAMTags(set)})
 			}
 		}
 		if err != nil {
@@ -77,18 +77,18 @@ func (c *cluster) deleteRole(ctx context.Context, o plan.Object) error {
 		return err
 	}
 	for _, name := range names {
-		if _, err := c.iam.DeleteRolePolicy(ctx, &iam.DeleteRolePolicyInput{RoleName: &o.ID, PolicyName: &name}); ignoreGone(err) != nil {
+		if _, err := c.iam().DeleteRolePolicy(ctx, &iam.DeleteRolePolicyInput{RoleName: &o.ID, PolicyName: &name}); ignoreGone(err) != nil {
 			return err
 		}
 	}
-	_, err = c.iam.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: &o.ID})
+	_, err = c.iam().DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: &o.ID})
 	return err
 }
 
 func (c *cluster) rolePolicyKind() kind {
 	put := func(ctx context.Context, r plan.Resource) (plan.Object, error) {
 		role, name := r.Fields.String("role"), r.Inputs.String("name")
-		_, err := c.iam.PutRolePolicy(ctx, &iam.PutRolePolicyInput{RoleName: &role, PolicyName: &name, PolicyDocument: new(r.Inputs.String("policy"))})
+		_, err := c.iam().PutRolePolicy(ctx, &iam.PutRolePolicyInput{RoleName: &role, PolicyName: &name, PolicyDocument: new(r.Inputs.String("policy"))})
 		if name == additionalPolicyName && hasCode(err, "MalformedPolicyDocument") {
 			err = fmt.Errorf("%w; correct spec.additionalPolicies", err)
 		}
@@ -102,7 +102,7 @@ func (c *cluster) rolePolicyKind() kind {
 			},
 			Delete: func(ctx context.Context, o plan.Object) error {
 				role, name, _ := strings.Cut(o.ID, ":")
-				_, err := c.iam.DeleteRolePolicy(ctx, &iam.DeleteRolePolicyInput{RoleName: &role, PolicyName: &name})
+				_, err := c.iam().DeleteRolePolicy(ctx, &iam.DeleteRolePolicyInput{RoleName: &role, PolicyName: &name})
 				return err
 			},
 		},
@@ -116,11 +116,11 @@ func (c *cluster) attachmentKind() kind {
 			Name: kindPolicyAttachment, List: c.ofEachRole(c.listAttachments), Uses: []string{kindRole},
 			Create: func(ctx context.Context, r plan.Resource) (plan.Object, error) {
 				role, policy := r.Fields.String("role"), r.Fields.String("policy_arn")
-				_, err := c.iam.AttachRolePolicy(ctx, &iam.AttachRolePolicyInput{RoleName: &role, PolicyArn: &policy})
+				_, err := c.iam().AttachRolePolicy(ctx, &iam.AttachRolePolicyInput{RoleName: &role, PolicyArn: &policy})
 				return made(r, role+"/"+policy), unlessPolicyIsMissing(err, "spec.externalPolicies", policy)
 			},
 			Delete: func(ctx context.Context, o plan.Object) error {
-				_, err := c.iam.DetachRolePolicy(ctx, &iam.DetachRolePolicyInput{RoleName: new(o.Fields.String("role")), PolicyArn: new(o.Fields.String("policy_arn"))})
+				_, err := c.iam().DetachRolePolicy(ctx, &iam.DetachRolePolicyInput{RoleName: new(o.Fields.String("role")), PolicyArn: new(o.Fields.String("policy_arn"))})
 				return err
 			},
 		},
@@ -140,7 +140,7 @@ func (c *cluster) profileKind() kind {
 
 func (c *cluster) createProfile(ctx context.Context, r plan.Resource) (plan.Object, error) {
 	name := r.Inputs.String("name")
-	_, err := c.iam.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{
+	_, err := c.iam().CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{
 		InstanceProfileName: &name, Path: new(r.Inputs.String("path")), Tags: toIAMTags(r.Fields.Map("tags")),
 	})
 	if err != nil {
@@ -152,7 +152,7 @@ func (c *cluster) createProfile(ctx context.Context, r plan.Resource) (plan.Obje
 }
 
 func (c *cluster) addRoleToProfile(ctx context.Context, profile, role string) error {
-	_, err := c.iam.AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &profile, RoleName: &role})
+	_, err := c.iam().AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &profile, RoleName: &role})
 	// The limit is one role, so the profile has had it since a request whose effect no list showed yet.
 	return classifyWith(err, func(err error) bool { return isLagging(err) || hasCode(err, "LimitExceeded") })
 }
@@ -162,7 +162,7 @@ func (c *cluster) emptyProfile(ctx context.Context, o plan.Object) error {
 	if role == "" {
 		return nil
 	}
-	_, err := c.iam.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &o.ID, RoleName: &role})
+	_, err := c.iam().RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &o.ID, RoleName: &role})
 	return ignoreGone(err)
 }
 
@@ -177,12 +177,12 @@ func (c *cluster) updateProfile(ctx context.Context, o plan.Object, r plan.Resou
 	}
 	set, remove := tagChanges(o, r)
 	if len(remove) > 0 {
-		if _, err := c.iam.UntagInstanceProfile(ctx, &iam.UntagInstanceProfileInput{InstanceProfileName: &o.ID, TagKeys: remove}); err != nil {
+		if _, err := c.iam().UntagInstanceProfile(ctx, &iam.UntagInstanceProfileInput{InstanceProfileName: &o.ID, TagKeys: remove}); err != nil {
 			return o, err
 		}
 	}
 	if len(set) > 0 {
-		if _, err := c.iam.TagInstanceProfile(ctx, &iam.TagInstanceProfileInput{InstanceProfileName: &o.ID, Tags: toIAMTags(set)}); err != nil {
+		if _, err := c.iam().TagInstanceProfile(ctx, &iam.TagInstanceProfileInput{InstanceProfileName: &o.ID, Tags: toIAMTags(set)}); err != nil {
 			return o, err
 		}
 	}
@@ -193,6 +193,6 @@ func (c *cluster) deleteProfile(ctx context.Context, o plan.Object) error {
 	if err := c.emptyProfile(ctx, o); err != nil {
 		return err
 	}
-	_, err := c.iam.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &o.ID})
+	_, err := c.iam().DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &o.ID})
 	return err
 }

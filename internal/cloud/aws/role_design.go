@@ -159,7 +159,7 @@ func (c *cluster) checkProfiles(ctx context.Context) error {
 		}
 		seen[profile.Profile] = true
 		found, err := fetch(ctx, c, "the instance profile "+profile.ProfileName(), func(ctx context.Context) (*iam.GetInstanceProfileOutput, error) {
-			return c.iam.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: new(profile.ProfileName())})
+			return c.iam().GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: new(profile.ProfileName())})
 		})
 		switch {
 		case isDenied(err):

@@ -51,7 +51,7 @@ func (c *cluster) unlessIAMIsClosed(err error) error {
 
 func (c *cluster) listRoles(ctx context.Context) ([]plan.Object, error) {
 	return plan.Shared(ctx, "roles", func(ctx context.Context) ([]plan.Object, error) {
-		pages := iam.NewListRolesPaginator(c.iam, &iam.ListRolesInput{PathPrefix: new(c.iamPath()), MaxItems: aws.Int32(iamPageSize)})
+		pages := iamPages(c.iam().ListRoles, &iam.ListRolesInput{PathPrefix: new(c.iamPath()), MaxItems: aws.Int32(iamPageSize)})
 		roles, err := allPages(ctx, pages, func(page *iam.ListRolesOutput) []iamtypes.Role { return page.Roles })
 		if err != nil {
 			return nil, c.unlessIAMIsClosed(err)
@@ -62,7 +62,7 @@ func (c *cluster) listRoles(ctx context.Context) ([]plan.Object, error) {
 }
 
 func (c *cluster) readRole(ctx context.Context, listed iamtypes.Role) ([]plan.Object, error) {
-	out, err := c.iam.GetRole(ctx, &iam.GetRoleInput{RoleName: listed.RoleName})
+	out, err := c.iam().GetRole(ctx, &iam.GetRoleInput{RoleName: listed.RoleName})
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func (c *cluster) ofEachRole(list func(context.Context, plan.Object) ([]plan.Obj
 }
 
 func (c *cluster) inlinePolicyNames(ctx context.Context, role string) ([]string, error) {
-	pages := iam.NewListRolePoliciesPaginator(c.iam, &iam.ListRolePoliciesInput{RoleName: &role})
+	pages := iamPages(c.iam().ListRolePolicies, &iam.ListRolePoliciesInput{RoleName: &role})
 	return allPages(ctx, pages, func(page *iam.ListRolePoliciesOutput) []string { return page.PolicyNames })
 }
 
@@ -102,7 +102,7 @@ func (c *cluster) listRolePolicies(ctx context.Context, role plan.Object) ([]pla
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name != ownPolicyName && name != additionalPolicyName })
 	return listEach(ctx, names, func(ctx context.Context, name string) ([]plan.Object, error) {
-		out, err := c.iam.GetRolePolicy(ctx, &iam.GetRolePolicyInput{RoleName: &role.ID, PolicyName: &name})
+		out, err := c.iam().GetRolePolicy(ctx, &iam.GetRolePolicyInput{RoleName: &role.ID, PolicyName: &name})
 		if err != nil {
 			return nil, err
 		}
@@ -112,7 +112,7 @@ func (c *cluster) listRolePolicies(ctx context.Context, role plan.Object) ([]pla
 }
 
 func (c *cluster) listAttachments(ctx context.Context, role plan.Object) (objects []plan.Object, err error) {
-	pages := iam.NewListAttachedRolePoliciesPaginator(c.iam, &iam.ListAttachedRolePoliciesInput{RoleName: &role.ID})
+	pages := iamPages(c.iam().ListAttachedRolePolicies, &iam.ListAttachedRolePoliciesInput{RoleName: &role.ID})
 	attached, err := allPages(ctx, pages, func(page *iam.ListAttachedRolePoliciesOutput) []iamtypes.AttachedPolicy { return page.AttachedPolicies })
 	for _, policy := range attached {
 		arn := aws.ToString(policy.PolicyArn)
@@ -122,7 +122,7 @@ func (c *cluster) listAttachments(ctx context.Context, role plan.Object) (object
 }
 
 func (c *cluster) listProfiles(ctx context.Context) ([]plan.Object, error) {
-	pages := iam.NewListInstanceProfilesPaginator(c.iam, &iam.ListInstanceProfilesInput{PathPrefix: new(c.iamPath()), MaxItems: aws.Int32(iamPageSize)})
+	pages := iamPages(c.iam().ListInstanceProfiles, &iam.ListInstanceProfilesInput{PathPrefix: new(c.iamPath()), MaxItems: aws.Int32(iamPageSize)})
 	profiles, err := allPages(ctx, pages, func(page *iam.ListInstanceProfilesOutput) []iamtypes.InstanceProfile { return page.InstanceProfiles })
 	if err != nil {
 		return nil, c.unlessIAMIsClosed(err)
@@ -132,7 +132,7 @@ func (c *cluster) listProfiles(ctx context.Context) ([]plan.Object, error) {
 }
 
 func (c *cluster) readProfile(ctx context.Context, listed iamtypes.InstanceProfile) ([]plan.Object, error) {
-	out, err := c.iam.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: listed.InstanceProfileName})
+	out, err := c.iam().GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: listed.InstanceProfileName})
 	if err != nil {
 		return nil, err
 	}

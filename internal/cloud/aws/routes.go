@@ -22,7 +22,7 @@ func ifSet(fields plan.Fields, name string) *string {
 }
 
 func (c *cluster) describeRouteTables(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.RouteTable, error) {
-	return allPages(ctx, ec2.NewDescribeRouteTablesPaginator(c.ec2, &ec2.DescribeRouteTablesInput{Filters: filters}),
+	return allPages(ctx, ec2Pages(c.ec2().DescribeRouteTables, &ec2.DescribeRouteTablesInput{Filters: filters}),
 		func(page *ec2.DescribeRouteTablesOutput) []ec2types.RouteTable { return page.RouteTables })
 }
 
@@ -42,7 +42,7 @@ func (c *cluster) routeTableKind() kind {
 			return objects, err
 		},
 		Create: func(ctx context.Context, r plan.Resource) (plan.Object, error) {
-			out, err := c.ec2.CreateRouteTable(ctx, &ec2.CreateRouteTableInput{
+			out, err := c.ec2().CreateRouteTable(ctx, &ec2.CreateRouteTableInput{
 				VpcId: new(r.Fields.String("vpc_id")), TagSpecifications: tagsAtCreation(ec2types.ResourceTypeRouteTable, r),
 			})
 			if err != nil {
@@ -51,7 +51,7 @@ func (c *cluster) routeTableKind() kind {
 			return made(r, aws.ToString(out.RouteTable.RouteTableId)), nil
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			_, err := c.ec2.DeleteRouteTable(ctx, &ec2.DeleteRouteTableInput{RouteTableId: &o.ID})
+			_, err := c.ec2().DeleteRouteTable(ctx, &ec2.DeleteRouteTableInput{RouteTableId: &o.ID})
 			return err
 		},
 	}}
@@ -95,7 +95,7 @@ func (c *cluster) createRoute(ctx context.Context, r plan.Resource) (plan.Object
 			return plan.Object{}, err
 		}
 	}
-	_, err := c.ec2.CreateRoute(ctx, &ec2.CreateRouteInput{
+	_, err := c.ec2().CreateRoute(ctx, &ec2.CreateRouteInput{
 		RouteTableId: &table, DestinationCidrBlock: &cidr,
 		GatewayId: ifSet(f, "gateway_id"), NatGatewayId: ifSet(f, "nat_gateway_id"), TransitGatewayId: ifSet(f, "transit_gateway_id"),
 		NetworkInterfaceId: ifSet(f, "network_interface_id"), VpcPeeringConnectionId: ifSet(f, "vpc_peering_connection_id"),
@@ -105,7 +105,7 @@ func (c *cluster) createRoute(ctx context.Context, r plan.Resource) (plan.Object
 
 func (c *cluster) replaceRoute(ctx context.Context, o plan.Object, r plan.Resource, _ []string) (plan.Object, error) {
 	f := r.Fields
-	_, err := c.ec2.ReplaceRoute(ctx, &ec2.ReplaceRouteInput{
+	_, err := c.ec2().ReplaceRoute(ctx, &ec2.ReplaceRouteInput{
 		RouteTableId: ifSet(f, "route_table_id"), DestinationCidrBlock: ifSet(f, "destination_cidr_block"),
 		GatewayId: ifSet(f, "gateway_id"), NatGatewayId: ifSet(f, "nat_gateway_id"), TransitGatewayId: ifSet(f, "transit_gateway_id"),
 		NetworkInterfaceId: ifSet(f, "network_interface_id"), VpcPeeringConnectionId: ifSet(f, "vpc_peering_connection_id"),
@@ -116,7 +116,7 @@ func (c *cluster) replaceRoute(ctx context.Context, o plan.Object, r plan.Resour
 func (c *cluster) deleteRoute(ctx context.Context, o plan.Object) error {
 	table, cidr := o.Fields.String("route_table_id"), o.Fields.String("destination_cidr_block")
 	remove := func(ctx context.Context) error {
-		_, err := c.ec2.DeleteRoute(ctx, &ec2.DeleteRouteInput{RouteTableId: &table, DestinationCidrBlock: &cidr})
+		_, err := c.ec2().DeleteRoute(ctx, &ec2.DeleteRouteInput{RouteTableId: &table, DestinationCidrBlock: &cidr})
 		return err
 	}
 	if cidr == everywhere {
@@ -130,7 +130,7 @@ func (c *cluster) routeAssociationKind() kind {
 	return kind{Terraform: terraform.Type{Name: "aws_route_table_association"}, Kind: plan.Kind{
 		Name: kindRouteAssociation, Fixed: []string{"subnet_id"}, List: c.listRouteAssociations, Create: c.createRouteAssociation,
 		Update: func(ctx context.Context, o plan.Object, r plan.Resource, _ []string) (plan.Object, error) {
-			out, err := c.ec2.ReplaceRouteTableAssociation(ctx, &ec2.ReplaceRouteTableAssociationInput{
+			out, err := c.ec2().ReplaceRouteTableAssociation(ctx, &ec2.ReplaceRouteTableAssociationInput{
 				AssociationId: &o.ID, RouteTableId: ifSet(r.Fields, "route_table_id"),
 			})
 			if err != nil {
@@ -139,7 +139,7 @@ func (c *cluster) routeAssociationKind() kind {
 			return made(r, aws.ToString(out.NewAssociationId)), nil
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			_, err := c.ec2.DisassociateRouteTable(ctx, &ec2.DisassociateRouteTableInput{AssociationId: &o.ID})
+			_, err := c.ec2().DisassociateRouteTable(ctx, &ec2.DisassociateRouteTableInput{AssociationId: &o.ID})
 			return err
 		},
 	}}
@@ -178,7 +178,7 @@ func (c *cluster) listRouteAssociations(ctx context.Context) (objects []plan.Obj
 
 func (c *cluster) createRouteAssociation(ctx context.Context, r plan.Resource) (plan.Object, error) {
 	subnet := r.Fields.String("subnet_id")
-	out, err := c.ec2.AssociateRouteTable(ctx, &ec2.AssociateRouteTableInput{SubnetId: &subnet, RouteTableId: ifSet(r.Fields, "route_table_id")})
+	out, err := c.ec2().AssociateRouteTable(ctx, &ec2.AssociateRouteTableInput{SubnetId: &subnet, RouteTableId: ifSet(r.Fields, "route_table_id")})
 	if err == nil {
 		return made(r, aws.ToString(out.AssociationId)), nil
 	}

@@ -172,12 +172,12 @@ func (c *cluster) updateEC2Tags(ctx context.Context, o plan.Object, r plan.Resou
 		for _, key := range remove {
 			input.Tags = append(input.Tags, ec2types.Tag{Key: &key})
 		}
-		if _, err := c.ec2.DeleteTags(ctx, input); err != nil {
+		if _, err := c.ec2().DeleteTags(ctx, input); err != nil {
 			return o, err
 		}
 	}
 	if len(set) > 0 {
-		if _, err := c.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{o.ID}, Tags: toEC2Tags(set)}); err != nil {
+		if _, err := c.ec2().CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{o.ID}, Tags: toEC2Tags(set)}); err != nil {
 			return o, err
 		}
 	}

@@ -28,7 +28,7 @@ func (c *cluster) templateKind() kind {
 		Kind: plan.Kind{
 			Name: kindTemplate, List: c.listTemplates, Create: c.createTemplate, Update: c.updateTemplate,
 			Delete: func(ctx context.Context, o plan.Object) error {
-				_, err := c.ec2.DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateId: &o.ID})
+				_, err := c.ec2().DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateId: &o.ID})
 				return err
 			},
 		},
@@ -67,7 +67,7 @@ func (c *cluster) describeVersions(ctx context.Context, ids []versionID) (map[ve
 	}
 	known := c.versions.known
 	ask := func(query *ec2.DescribeLaunchTemplateVersionsInput) ([]ec2types.LaunchTemplateVersion, error) {
-		versions, err := allPages(ctx, ec2.NewDescribeLaunchTemplateVersionsPaginator(c.ec2, query),
+		versions, err := allPages(ctx, ec2Pages(c.ec2().DescribeLaunchTemplateVersions, query),
 			func(page *ec2.DescribeLaunchTemplateVersionsOutput) []ec2types.LaunchTemplateVersion {
 				return page.LaunchTemplateVersions
 			})
@@ -105,7 +105,7 @@ func (c *cluster) describeVersions(ctx context.Context, ids []versionID) (map[ve
 }
 
 func (c *cluster) listTemplates(ctx context.Context) (objects []plan.Object, err error) {
-	pages := ec2.NewDescribeLaunchTemplatesPaginator(c.ec2, &ec2.DescribeLaunchTemplatesInput{Filters: c.ownFilter(), MaxResults: aws.Int32(templatePageSize)})
+	pages := ec2Pages(c.ec2().DescribeLaunchTemplates, &ec2.DescribeLaunchTemplatesInput{Filters: c.ownFilter(), MaxResults: aws.Int32(templatePageSize)})
 	templates, err := allPages(ctx, pages, func(page *ec2.DescribeLaunchTemplatesOutput) []ec2types.LaunchTemplate { return page.LaunchTemplates })
 	if err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func (c *cluster) listTemplates(ctx context.Context) (objects []plan.Object, err
 
 // createTemplate needs no token of its own, since a name is taken once.
 func (c *cluster) createTemplate(ctx context.Context, r plan.Resource) (plan.Object, error) {
-	out, err := c.ec2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
+	out, err := c.ec2().CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
 		LaunchTemplateName: new(r.Inputs.String("name")), VersionDescription: new(r.Fields.String("description")),
 		LaunchTemplateData: templateData(r), TagSpecifications: tagsAtCreation(ec2types.ResourceTypeLaunchTemplate, r),
 	})
@@ -152,7 +152,7 @@ func (c *cluster) updateTemplate(ctx context.Context, o plan.Object, r plan.Reso
 	if _, err := c.updateEC2Tags(ctx, o, r, changed); err != nil || slices.Equal(changed, []string{"tags"}) {
 		return updated(o, r, changed), err
 	}
-	out, err := c.ec2.CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{
+	out, err := c.ec2().CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{
 		LaunchTemplateId: &o.ID, VersionDescription: new(r.Fields.String("description")), LaunchTemplateData: templateData(r),
 		ClientToken: c.clientToken(o.ID, o.Attrs[latestVersion], fmt.Sprint(r.Fields)),
 	})

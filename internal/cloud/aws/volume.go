@@ -65,7 +65,7 @@ func (c *cluster) volumeKind() kind {
 				return o, c.awaitVolume(ctx, o.ID, time.Now())
 			},
 			Delete: func(ctx context.Context, o plan.Object) error {
-				return errorOf(c.ec2.DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: &o.ID}))
+				return errorOf(c.ec2().DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: &o.ID}))
 			},
 		},
 		// A change of any of these would make Terraform replace the volume.
@@ -78,7 +78,11 @@ func isDeleted(volume ec2types.Volume) bool {
 }
 
 func (c *cluster) describeEtcdVolumes(ctx context.Context) ([]ec2types.Volume, error) {
-	pages := ec2.NewDescribeVolumesPaginator(c.ec2, &ec2.DescribeVolumesInput{
+	return plan.Shared(ctx, kindVolume, c.readEtcdVolumes)
+}
+
+func (c *cluster) readEtcdVolumes(ctx context.Context) ([]ec2types.Volume, error) {
+	pages := ec2Pages(c.ec2().DescribeVolumes, &ec2.DescribeVolumesInput{
 		Filters: append(c.ownFilter(), filter("tag-key", pull.TagEtcdMember)), MaxResults: aws.Int32(volumePageSize),
 	})
 	volumes, err := allPages(ctx, pages, func(page *ec2.DescribeVolumesOutput) []ec2types.Volume { return page.Volumes })
@@ -141,7 +145,7 @@ func misfit(volume ec2types.Volume, disk spec.Disk, zone string) string {
 func (c *cluster) createVolume(ctx context.Context, r plan.Resource) (plan.Object, error) {
 	f := r.Fields
 	for generation := range volumeGenerations {
-		out, err := c.ec2.CreateVolume(ctx, &ec2.CreateVolumeInput{
+		out, err := c.ec2().CreateVolume(ctx, &ec2.CreateVolumeInput{
 			AvailabilityZone: new(f.String("availability_zone")), VolumeType: ec2types.VolumeType(f.String("type")), Size: new(int32Of(f, "size")),
 			Iops: unlessZero(int32Of(f, "iops")), Throughput: unlessZero(int32Of(f, "throughput")),
 			Encrypted: unlessZero(r.Inputs.Bool("encrypted")), KmsKeyId: unlessZero(r.Inputs.String("kms_key_id")),
@@ -170,7 +174,7 @@ func (c *cluster) createVolume(ctx context.Context, r plan.Resource) (plan.Objec
 
 func (c *cluster) awaitVolume(ctx context.Context, id string, created time.Time) error {
 	return c.await(ctx, "the volume "+id, volumeLimit, func(ctx context.Context) error {
-		out, err := c.ec2.DescribeVolumes(ctx, &ec2.DescribeVolumesInput{VolumeIds: []string{id}})
+		out, err := c.ec2().DescribeVolumes(ctx, &ec2.DescribeVolumesInput{VolumeIds: []string{id}})
 		unknown := isGone(err) || err == nil && len(out.Volumes) == 0
 		switch {
 		case unknown && time.Since(created) < volumeLag:
@@ -193,7 +197,7 @@ func (c *cluster) updateVolume(ctx context.Context, o plan.Object, r plan.Resour
 		return updated(o, r, changed), err
 	}
 	f := r.Fields
-	_, err := c.ec2.ModifyVolume(ctx, &ec2.ModifyVolumeInput{
+	_, err := c.ec2().ModifyVolume(ctx, &ec2.ModifyVolumeInput{
 		VolumeId: &o.ID, VolumeType: ec2types.VolumeType(f.String("type")), Size: new(int32Of(f, "size")),
 		Iops: unlessZero(int32Of(f, "iops")), Throughput: unlessZero(int32Of(f, "throughput")),
 	})

@@ -17,7 +17,7 @@ import (
 const networkLimit = 10 * time.Minute
 
 func (c *cluster) describeVPCs(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.Vpc, error) {
-	return allPages(ctx, ec2.NewDescribeVpcsPaginator(c.ec2, &ec2.DescribeVpcsInput{Filters: filters}),
+	return allPages(ctx, ec2Pages(c.ec2().DescribeVpcs, &ec2.DescribeVpcsInput{Filters: filters}),
 		func(page *ec2.DescribeVpcsOutput) []ec2types.Vpc { return page.Vpcs })
 }
 
@@ -50,7 +50,7 @@ func (c *cluster) vpcKind() kind {
 		Name: kindVPC, Fixed: []string{"cidr_block"}, OnFixed: plan.Refuse,
 		List: c.listVPCs, Create: c.createVPC, Update: c.updateVPC,
 		Delete: func(ctx context.Context, o plan.Object) error {
-			_, err := c.ec2.DeleteVpc(ctx, &ec2.DeleteVpcInput{VpcId: &o.ID})
+			_, err := c.ec2().DeleteVpc(ctx, &ec2.DeleteVpcInput{VpcId: &o.ID})
 			return err
 		},
 	}}
@@ -74,11 +74,11 @@ func (c *cluster) listVPCs(ctx context.Context) (objects []plan.Object, err erro
 // vpcDNS returns the two settings without which a VPC resolves no private zone.
 func (c *cluster) vpcDNS(ctx context.Context, id string) (support, hostnames bool, err error) {
 	isOn := func(value *ec2types.AttributeBooleanValue) bool { return value != nil && aws.ToBool(value.Value) }
-	first, err := c.ec2.DescribeVpcAttribute(ctx, &ec2.DescribeVpcAttributeInput{VpcId: &id, Attribute: ec2types.VpcAttributeNameEnableDnsSupport})
+	first, err := c.ec2().DescribeVpcAttribute(ctx, &ec2.DescribeVpcAttributeInput{VpcId: &id, Attribute: ec2types.VpcAttributeNameEnableDnsSupport})
 	if err != nil {
 		return false, false, err
 	}
-	second, err := c.ec2.DescribeVpcAttribute(ctx, &ec2.DescribeVpcAttributeInput{VpcId: &id, Attribute: ec2types.VpcAttributeNameEnableDnsHostnames})
+	second, err := c.ec2().DescribeVpcAttribute(ctx, &ec2.DescribeVpcAttributeInput{VpcId: &id, Attribute: ec2types.VpcAttributeNameEnableDnsHostnames})
 	if err != nil {
 		return false, false, err
 	}
@@ -86,7 +86,7 @@ func (c *cluster) vpcDNS(ctx context.Context, id string) (support, hostnames boo
 }
 
 func (c *cluster) createVPC(ctx context.Context, r plan.Resource) (plan.Object, error) {
-	out, err := c.ec2.CreateVpc(ctx, &ec2.CreateVpcInput{
+	out, err := c.ec2().CreateVpc(ctx, &ec2.CreateVpcInput{
 		CidrBlock: new(r.Fields.String("cidr_block")), TagSpecifications: tagsAtCreation(ec2types.ResourceTypeVpc, r),
 	})
 	if err != nil {
@@ -103,12 +103,12 @@ func (c *cluster) updateVPC(ctx context.Context, o plan.Object, r plan.Resource,
 	// AWS takes one in each call, and host names only after the other.
 	on := &ec2types.AttributeBooleanValue{Value: new(true)}
 	if slices.Contains(changed, "enable_dns_support") {
-		if _, err := c.ec2.ModifyVpcAttribute(ctx, &ec2.ModifyVpcAttributeInput{VpcId: &o.ID, EnableDnsSupport: on}); err != nil {
+		if _, err := c.ec2().ModifyVpcAttribute(ctx, &ec2.ModifyVpcAttributeInput{VpcId: &o.ID, EnableDnsSupport: on}); err != nil {
 			return o, err
 		}
 	}
 	if slices.Contains(changed, "enable_dns_hostnames") {
-		if _, err := c.ec2.ModifyVpcAttribute(ctx, &ec2.ModifyVpcAttributeInput{VpcId: &o.ID, EnableDnsHostnames: on}); err != nil {
+		if _, err := c.ec2().ModifyVpcAttribute(ctx, &ec2.ModifyVpcAttributeInput{VpcId: &o.ID, EnableDnsHostnames: on}); err != nil {
 			return o, err
 		}
 	}
@@ -121,7 +121,7 @@ func (c *cluster) vpcRangeKind() kind {
 		Name: kindVPCRange, List: c.listVPCRanges, Create: c.createVPCRange, Await: c.awaitVPCRange,
 		Delete: func(ctx context.Context, o plan.Object) error {
 			return c.release(ctx, o.Fields.String("vpc_id"), markRange, o.Fields.String("cidr_block"), func(ctx context.Context) error {
-				_, err := c.ec2.DisassociateVpcCidrBlock(ctx, &ec2.DisassociateVpcCidrBlockInput{AssociationId: &o.ID})
+				_, err := c.ec2().DisassociateVpcCidrBlock(ctx, &ec2.DisassociateVpcCidrBlockInput{AssociationId: &o.ID})
 				return err
 			})
 		},
@@ -155,7 +155,7 @@ func (c *cluster) createVPCRange(ctx context.Context, r plan.Resource) (plan.Obj
 	if err := c.claim(ctx, vpc, markRange, cidr); err != nil {
 		return plan.Object{}, err
 	}
-	out, err := c.ec2.AssociateVpcCidrBlock(ctx, &ec2.AssociateVpcCidrBlockInput{VpcId: &vpc, CidrBlock: &cidr})
+	out, err := c.ec2().AssociateVpcCidrBlock(ctx, &ec2.AssociateVpcCidrBlockInput{VpcId: &vpc, CidrBlock: &cidr})
 	if err != nil {
 		return plan.Object{}, err
 	}
@@ -187,7 +187,7 @@ func (c *cluster) awaitVPCRange(ctx context.Context, o plan.Object) (plan.Object
 }
 
 func (c *cluster) describeSubnets(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.Subnet, error) {
-	return allPages(ctx, ec2.NewDescribeSubnetsPaginator(c.ec2, &ec2.DescribeSubnetsInput{Filters: filters}),
+	return allPages(ctx, ec2Pages(c.ec2().DescribeSubnets, &ec2.DescribeSubnetsInput{Filters: filters}),
 		func(page *ec2.DescribeSubnetsOutput) []ec2types.Subnet { return page.Subnets })
 }
 
@@ -196,7 +196,7 @@ func (c *cluster) subnetKind() kind {
 		Name: kindSubnet, Fixed: []string{"vpc_id", "cidr_block", "availability_zone"}, Uses: []string{kindVPCRange},
 		List: c.listSubnets, Update: c.updateEC2Tags,
 		Create: func(ctx context.Context, r plan.Resource) (plan.Object, error) {
-			out, err := c.ec2.CreateSubnet(ctx, &ec2.CreateSubnetInput{
+			out, err := c.ec2().CreateSubnet(ctx, &ec2.CreateSubnetInput{
 				VpcId: new(r.Fields.String("vpc_id")), CidrBlock: new(r.Fields.String("cidr_block")),
 				AvailabilityZone: new(r.Fields.String("availability_zone")), TagSpecifications: tagsAtCreation(ec2types.ResourceTypeSubnet, r),
 			})
@@ -206,7 +206,7 @@ func (c *cluster) subnetKind() kind {
 			return made(r, aws.ToString(out.Subnet.SubnetId)), nil
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			_, err := c.ec2.DeleteSubnet(ctx, &ec2.DeleteSubnetInput{SubnetId: &o.ID})
+			_, err := c.ec2().DeleteSubnet(ctx, &ec2.DeleteSubnetInput{SubnetId: &o.ID})
 			return err
 		},
 	}}

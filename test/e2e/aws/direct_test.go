@@ -5,6 +5,7 @@ package aws
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -20,6 +21,8 @@ import (
 func TestDirectCluster(t *testing.T) {
 	h.OnlyInFull(t)
 	c := newLive(t, "shop.k8s.local")
+	// For the harness's own calls of kubectl.
+	t.Setenv("KUBECONFIG", filepath.Join(c.Home, ".kube", "config"))
 	empty := c.snapshot(t)
 
 	h.Step(t, "create", func(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	h "github.com/slipway/slipway/test/e2e/harness"
 )
 
-// live is a cluster whose instances boot. Its tests do not run in parallel, since one takes every core.
+// live is a cluster whose instances boot. No two run at once, since one takes every core.
 type live struct {
 	*account
 	name string
@@ -29,8 +29,6 @@ func newLive(t *testing.T, name string) *live {
 	t.Helper()
 	c := &live{account: newAccountWithMachines(t), name: name, sshKey: filepath.Join(t.TempDir(), "id")}
 	h.Run(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", c.sshKey).OK(t)
-	// For the harness's own calls of kubectl.
-	t.Setenv("KUBECONFIG", filepath.Join(c.Home, ".kube", "config"))
 	return c
 }
 

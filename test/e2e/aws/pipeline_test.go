@@ -55,6 +55,8 @@ func (c *team) render(t *testing.T, values string) {
 
 // TestTerraformPipeline follows a kOps pipeline, in which only the program's name has changed.
 func TestTerraformPipeline(t *testing.T) {
+	// The tests without machines fill the time in which Terraform waits.
+	t.Parallel()
 	c := newTeam(t)
 	empty := c.snapshot(t)
 
