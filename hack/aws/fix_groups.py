@@ -251,7 +251,8 @@ def check_template(call: Call) -> None:
         data = template.get_version(next(iter(call.values(r".+\.Version")), "$Default")).data
         for instance_type in call.values(r".*\.Overrides\..*\.InstanceType") or [data.get("InstanceType")]:
             check_launch(ec2, data, instance_type)
-        if data.get("IamInstanceProfile") and lists.missed(call, profile_key(find_profile(ec2, data["IamInstanceProfile"]).name)):
+        profile = data.get("IamInstanceProfile")
+        if profile and lists.missed(call, profile_key(find_profile(ec2, profile).name)):
             raise invalid("Value for parameter iamInstanceProfile is invalid. Invalid IAM Instance Profile name")
     except Refusal as refusal:
         raise invalid(f"You must use a valid fully-formed launch template. {refusal.message}") from None
