@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import botocore.session
 
+from access import EC2_CREATES, EC2_KINDS
 from calls import Call, Refusal, Reply, operation
 
 # A test's proxy adds these headers, which no signature covers.
@@ -153,9 +154,9 @@ def lagging(call: Call, ask: Callable[[], Reply]) -> Reply:
     reply = ask()
     if reply.status != 200:
         return reply
-    if call.action.startswith(("Create", "Allocate", "Run")):
+    if kind := EC2_CREATES.get(call.action):
         made = (found.decode() for found in EC2_ID.findall(reply.body))
-        if new := next((one for one in made if one not in call.params.values()), None):
+        if new := next((one for one in made if EC2_KINDS.get(one.partition("-")[0]) == kind), None):
             misses[new] = int(call.headers[LAG])
     elif not call.writes:
         root = parse(reply.body)

@@ -41,7 +41,7 @@ func (p *Plan) Apply(ctx context.Context, reporter Reporter) ([]Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		if p, err = New(p.kinds, resources, objects); err != nil {
+		if p, _, err = Confirmed(ctx, p.kinds, resources, objects, reporter); err != nil {
 			return nil, err
 		}
 	}

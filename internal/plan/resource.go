@@ -125,6 +125,8 @@ type Kind struct {
 	// Unique says that the cloud refuses a second object for a resource, so Apply need not look for
 	// one after its changes. It then returns only the wanted ones. A kind that can be held must not be.
 	Unique bool
+	// Lags says that List may miss a new object for a while.
+	Lags bool
 	// Serial names a queue. Changes in one queue run one at a time.
 	Serial string
 }

@@ -41,7 +41,7 @@ func planKinds(kinds []kind) []plan.Kind {
 	all := make([]plan.Kind, len(kinds))
 	for i, k := range kinds {
 		all[i] = classified(k.Kind)
-		all[i].Unique = slices.Contains(uniqueKinds, k.Name)
+		all[i].Unique, all[i].Lags = slices.Contains(uniqueKinds, k.Name), true
 	}
 	return all
 }

@@ -111,7 +111,7 @@ func (p *Provider) Survey(ctx context.Context, inspection *cloud.Inspection, lau
 		return nil, fmt.Errorf("%w (%s, %s); change it with `update cluster --target terraform` and `terraform apply`",
 			cloud.ErrTerraformOwns, objects[i].Key, objects[i].ID)
 	}
-	work, err := plan.New(kinds, c.design.resources, objects)
+	work, objects, err := plan.Confirmed(ctx, kinds, c.design.resources, objects, c.report)
 	if err != nil {
 		return nil, err
 	}
