@@ -32,12 +32,15 @@ func (r *run) agentAsset(ctx context.Context, h *host) (asset nodeapi.Asset, fil
 	return nodeconfig.OnNode(found), file, err
 }
 
-// receiveAgent gives the agent its name only once it is whole and on disk.
+// receiveAgent gives the agent its name only once it is whole and on disk. A lost connection
+// arrives as a signal, on which sh skips its EXIT trap; a power cut leaves a part to the next copy.
 const receiveAgent = `set -e
 umask 022
 mkdir -p "${1%/*}"
-cat >"$1.part$$"
+for part in "$1".part*; do kill -0 "${part##*.part}" 2>/dev/null || rm -f "$part"; done
 trap 'rm -f "$1.part$$"' EXIT
+trap 'exit 1' HUP INT PIPE TERM
+cat >"$1.part$$"
 echo "$2  $1.part$$" | sha256sum --check --status || { echo "it was damaged on the way" >&2; exit 1; }
 chmod 755 "$1.part$$"
 sync "$1.part$$"
