@@ -22,11 +22,11 @@ func TestALateListReplacesNothing(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			looks := 0
-			listNetworks := func(context.Context) ([]Object, error) {
+			listNetworks := func(ctx context.Context) ([]Object, error) {
 				if looks++; looks <= c.misses {
 					return nil, nil
 				}
-				return []Object{network}, nil
+				return []Object{network}, ctx.Err()
 			}
 			kinds := []Kind{
 				{Name: "network", Lags: c.lags, Create: create, List: func(ctx context.Context) ([]Object, error) { return Shared(ctx, "networks", listNetworks) }},
