@@ -44,6 +44,10 @@ func TestThreeControlPlanes(t *testing.T) {
 				}
 				return nil
 			})
+			// If the victim led etcd, a write is lost until the others have elected a leader.
+			h.Eventually(t, "etcd takes a write", func() error {
+				return h.Kubectl(t, "annotate", "--overwrite", "namespace", "default", "without="+victim.Name).Err()
+			})
 			h.Kubectl(t, "run", "after-"+victim.Name, "--image", lab.Image, "-l", "after="+victim.Name, "--", "sleep", "1000000").OK(t)
 			h.ReadyPods(t, "after="+victim.Name, 1)
 
