@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -27,9 +26,7 @@ type live struct {
 
 func newLive(t *testing.T, name string) *live {
 	t.Helper()
-	c := &live{account: newAccountWithMachines(t), name: name, sshKey: filepath.Join(t.TempDir(), "id")}
-	h.Run(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", c.sshKey).OK(t)
-	return c
+	return &live{account: newAccountWithMachines(t), name: name, sshKey: h.SSHKey(t)}
 }
 
 // run runs a command on the cluster.

@@ -179,6 +179,14 @@ func Step(t *testing.T, name string, part func(*testing.T)) {
 	}
 }
 
+// SSHKey makes a key pair in a new folder, and returns the private key's path. The public one has .pub added.
+func SSHKey(t *testing.T) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "id")
+	Run(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path).OK(t)
+	return path
+}
+
 // WriteFile writes a file into a new folder, and returns its path.
 func WriteFile(t *testing.T, name, content string) string {
 	t.Helper()

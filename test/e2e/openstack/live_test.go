@@ -28,8 +28,7 @@ type live struct {
 
 func newLive(t *testing.T, name string) *live {
 	t.Helper()
-	c := &live{project: newProject(t), name: name, key: filepath.Join(t.TempDir(), "id")}
-	h.Run(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", c.key).OK(t)
+	c := &live{project: newProject(t), name: name, key: h.SSHKey(t)}
 	// For the harness's own calls of kubectl.
 	t.Setenv("KUBECONFIG", filepath.Join(c.Home, ".kube", "config"))
 	return c
