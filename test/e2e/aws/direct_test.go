@@ -3,7 +3,6 @@
 package aws
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -66,10 +65,8 @@ func (c *live) checkBastion(t *testing.T) {
 			entry = *balancer.DNSName
 		}
 	}
-	ssh := []string{"-F", "none", "-i", c.sshKey, "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "UserKnownHostsFile=/dev/null", "-o", "StrictHostKeyChecking=no"}
-	jump := fmt.Sprintf("ProxyCommand=ssh %s -W %%h:%%p admin@%s", strings.Join(ssh, " "), entry)
 	worker := c.instances(t, "worker")[0]
-	h.Equal(t, "the worker's machine ID", h.Run(t, "ssh", append(ssh, "-o", jump, "admin@"+worker.InternalIP, "cat /etc/machine-id")...).OK(t), worker.shell(t, "cat /etc/machine-id"))
+	h.Equal(t, "the worker's machine ID", h.SSHThrough(t, c.sshKey, "admin@"+entry, "admin@"+worker.InternalIP, "cat /etc/machine-id").OK(t), worker.shell(t, "cat /etc/machine-id"))
 }
 
 func (c *live) checkKilledRoll(t *testing.T) {

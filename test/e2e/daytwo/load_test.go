@@ -88,8 +88,7 @@ func writeToAPI(t *testing.T, node *h.Machine) (stop func()) {
 	h.Must(t, err)
 	tunnel := listener.Addr().String()
 	h.Must(t, listener.Close())
-	h.Start(t, "", "ssh", "-F", "none", "-N", "-i", os.Getenv("LAB_SSH_KEY"), "-o", "UserKnownHostsFile=/dev/null", "-o", "StrictHostKeyChecking=no",
-		"-L", tunnel+":127.0.0.1:6444", "root@"+node.Address)
+	h.Start(t, "", "ssh", h.SSHArguments(os.Getenv("LAB_SSH_KEY"), "-N", "-L", tunnel+":127.0.0.1:6444", "root@"+node.Address)...)
 	client := &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{TLSClientConfig: adminTLS(t), ForceAttemptHTTP2: true}}
 	namespace := fmt.Sprint("writes-", time.Now().UnixNano())
 	h.Kubectl(t, "create", "namespace", namespace).OK(t)

@@ -9,15 +9,29 @@ import (
 	"testing"
 )
 
+// SSHArguments returns the arguments with which every test runs ssh, followed by the given ones.
+// Without the keepalives, a session whose machine loses power hangs: in batch mode Debian's ssh sends the first after five minutes.
+func SSHArguments(key string, more ...string) []string {
+	return append([]string{
+		"-F", "none", "-i", key, "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=2", "-o", "ServerAliveCountMax=30",
+		"-o", "UserKnownHostsFile=/dev/null", "-o", "StrictHostKeyChecking=no", "-o", "LogLevel=ERROR", "-o", "KexAlgorithms=curve25519-sha256",
+	}, more...)
+}
+
+// SSHThrough runs a command by way of a bastion. Both are given as user@address.
+func SSHThrough(t *testing.T, key, bastion, machine, command string) Result {
+	t.Helper()
+	jump := "ProxyCommand=ssh " + strings.Join(SSHArguments(key, "-W", "%h:%p", bastion), " ")
+	return Run(t, "ssh", SSHArguments(key, "-o", jump, machine, command)...)
+}
+
 // Machine is one of the lab's.
 type Machine struct{ Address string }
 
 // Start starts a shell script as root.
 func (m *Machine) Start(t *testing.T, input, script string) *Process {
 	t.Helper()
-	return Start(t, input, "ssh", "-F", "none", "-i", os.Getenv("LAB_SSH_KEY"), "-o", "BatchMode=yes", "-o", "ConnectTimeout=10",
-		"-o", "UserKnownHostsFile=/dev/null", "-o", "StrictHostKeyChecking=no", "-o", "LogLevel=ERROR", "-o", "KexAlgorithms=curve25519-sha256",
-		"root@"+m.Address, "set -e; "+script)
+	return Start(t, input, "ssh", SSHArguments(os.Getenv("LAB_SSH_KEY"), "root@"+m.Address, "set -e; "+script)...)
 }
 
 // Try runs a shell script as root.

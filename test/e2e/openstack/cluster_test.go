@@ -3,11 +3,9 @@
 package openstack
 
 import (
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"testing"
 
 	h "github.com/slipway/slipway/test/e2e/harness"
@@ -100,10 +98,8 @@ func (c *live) checkWaysIn(t *testing.T) {
 	h.Must(t, err)
 	h.Equal(t, "the kubeconfig's server", server.Hostname(), floating[cloud["loadbalancers"][0].text("vip_address")])
 
-	ssh := []string{"-F", "none", "-i", c.key, "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "UserKnownHostsFile=/dev/null", "-o", "StrictHostKeyChecking=no"}
-	jump := fmt.Sprintf("ProxyCommand=ssh %s -W %%h:%%p debian@%s", strings.Join(ssh, " "), floating[bastion.InternalIP])
 	worker := c.instances(t, "worker")[0]
-	h.Equal(t, "the worker's name", h.Run(t, "ssh", append(ssh, "-o", jump, "debian@"+worker.InternalIP, "hostname")...).OK(t), worker.NodeName)
+	h.Equal(t, "the worker's name", h.SSHThrough(t, c.key, "debian@"+floating[bastion.InternalIP], "debian@"+worker.InternalIP, "hostname").OK(t), worker.NodeName)
 
 	for _, machine := range []instance{worker, bastion} {
 		found := machine.shell(t, "grep -rlF -e "+c.CredentialID+" /etc /var/lib/cloud /var/lib/slipway 2>/dev/null || true")

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -51,7 +50,7 @@ type labNetwork struct {
 type labPort struct{ id, private, public string }
 
 func newLabNetwork(t *testing.T) *labNetwork {
-	n := &labNetwork{project: newProject(t), key: filepath.Join(t.TempDir(), "key")}
+	n := &labNetwork{project: newProject(t), key: harness.SSHKey(t)}
 	n.public = listAll(t, n.Neutron, "networks?name="+externalNetwork, "networks")[0].text("id")
 	n.network = post(t, n.Neutron, "networks", "network", object{"mtu": 1400}).text("id")
 	n.subnet = post(t, n.Neutron, "subnets", "subnet", object{"network_id": n.network, "cidr": "10.0.0.0/24", "ip_version": 4}).text("id")
@@ -59,7 +58,6 @@ func newLabNetwork(t *testing.T) *labNetwork {
 	send(t, n.Neutron, http.MethodPut, "routers/"+router+"/add_router_interface", object{"subnet_id": n.subnet})
 	n.group = post(t, n.Neutron, "security-groups", "security_group", object{"name": "lab"}).text("id")
 	n.allow(t, "tcp", 22, object{})
-	harness.Run(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", n.key).OK(t)
 	public, err := os.ReadFile(n.key + ".pub")
 	harness.Must(t, err)
 	post(t, n.Nova, "os-keypairs", "keypair", object{"name": "lab", "public_key": string(public)})
@@ -103,9 +101,7 @@ func (n *labNetwork) imageID(t *testing.T) string {
 }
 
 func (n *labNetwork) ssh(t *testing.T, port labPort, script string) harness.Result {
-	return harness.Run(t, "ssh", "-F", "none", "-i", n.key, "-o", "BatchMode=yes", "-o", "ConnectTimeout=5", "-o", "LogLevel=ERROR",
-		"-o", "UserKnownHostsFile=/dev/null", "-o", "StrictHostKeyChecking=no", "-o", "KexAlgorithms=curve25519-sha256",
-		"debian@"+port.public, "set -e; "+script)
+	return harness.Run(t, "ssh", harness.SSHArguments(n.key, "debian@"+port.public, "set -e; "+script)...)
 }
 
 // await repeats a script until it succeeds, and returns its output.
