@@ -56,6 +56,21 @@ linters:
             - github.com/slipway/slipway/internal/plan
             - github.com/slipway/slipway/internal/spec
             - github.com/slipway/slipway/internal/wait
+        hetzner:
+          list-mode: lax
+          files: ["!$test", "**/internal/cloud/hetzner/**"]
+          deny: *slipway
+          allow:
+            - github.com/slipway/slipway/internal/cloud$
+            - github.com/slipway/slipway/internal/cloud/hetzner
+            - github.com/slipway/slipway/internal/cloud/placement
+            - github.com/slipway/slipway/internal/cloud/userdata
+            - github.com/slipway/slipway/internal/machine
+            - github.com/slipway/slipway/internal/nodeapi
+            - github.com/slipway/slipway/internal/plan
+            - github.com/slipway/slipway/internal/spec
+            - github.com/slipway/slipway/internal/version
+            - github.com/slipway/slipway/internal/wait
         aws:
           list-mode: lax
           files: ["!$test", "**/internal/cloud/aws/**"]
@@ -85,6 +100,7 @@ linters:
           files: ["!$test", "**/internal/plan/**", "**/internal/terraform/**", "**/internal/cloud/*.go"]
           deny: *slipway
           allow:
+            - github.com/slipway/slipway/internal/machine
             - github.com/slipway/slipway/internal/plan
             - github.com/slipway/slipway/internal/pull
             - github.com/slipway/slipway/internal/spec
@@ -162,6 +178,7 @@ linters:
             - github.com/slipway/slipway/internal/backup
             - github.com/slipway/slipway/internal/etcdapi
             - github.com/slipway/slipway/internal/kubeapi
+            - github.com/slipway/slipway/internal/machine
             - github.com/slipway/slipway/internal/node$
             - github.com/slipway/slipway/internal/node/
             - github.com/slipway/slipway/internal/nodeapi

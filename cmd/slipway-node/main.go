@@ -22,6 +22,8 @@ import (
 	"github.com/slipway/slipway/internal/node/instance"
 	"github.com/slipway/slipway/internal/node/probe"
 	"github.com/slipway/slipway/internal/node/system"
+	"github.com/slipway/slipway/internal/node/vlan"
+	"github.com/slipway/slipway/internal/node/wireguard"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/pki"
 	"github.com/slipway/slipway/internal/version"
@@ -32,6 +34,9 @@ const usage = `usage: slipway-node COMMAND
   run         keep the firewall, the pod network and the add-ons
   pull        make this cloud instance a node, and keep it one
   balance     pass connections from loopback to a ready API server
+  wireguard   hold the pod network's WireGuard device
+  vlan-up     join the private network over a vSwitch
+  vlan-down   leave it
   session     answer the command line on standard input and output
   await-api   wait for this machine's API server
   mount-etcd  wait for etcd's volume, and mount it
@@ -66,6 +71,12 @@ func run(arguments []string) error {
 		return instance.Run(ctx)
 	case "balance":
 		return balance(ctx)
+	case "wireguard":
+		return wireguard.Hold(ctx, sayReady)
+	case "vlan-up":
+		return vlan.Keep()
+	case "vlan-down":
+		return vlan.Down()
 	case "await-api":
 		return node.AwaitAPI(ctx)
 	case "mount-etcd":
@@ -80,12 +91,17 @@ func run(arguments []string) error {
 	}
 }
 
+func sayReady() error {
+	_, err := notify.SdNotify(false, notify.SdNotifyReady)
+	return err
+}
+
 func balance(ctx context.Context) error {
 	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", nodeapi.PortBalancer))
 	if err != nil {
 		return err
 	}
-	if _, err := notify.SdNotify(false, notify.SdNotifyReady); err != nil {
+	if err := sayReady(); err != nil {
 		return err
 	}
 	transport := func() (*http.Transport, error) { return system.Transport(pki.KubernetesCA, "") }

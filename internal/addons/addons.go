@@ -53,7 +53,12 @@ func access() []object {
 
 // CloudConfigSecret names the Secret in kube-system where a cloud's controller and its
 // volume driver look for their settings and their credential.
-const CloudConfigSecret = "cloud-config"
+func CloudConfigSecret(cluster spec.ClusterSpec) string {
+	if cluster.CloudProvider == spec.CloudHetzner {
+		return "hcloud"
+	}
+	return "cloud-config"
+}
 
 func cloudConfig(cluster nodeconfig.Cluster) []object {
 	if len(cluster.CloudConfig) == 0 {
@@ -63,7 +68,7 @@ func cloudConfig(cluster nodeconfig.Cluster) []object {
 	for name, content := range cluster.CloudConfig {
 		data[name] = []byte(content)
 	}
-	return []object{resource("v1", "Secret", "kube-system", CloudConfigSecret, object{"type": "Opaque", "data": data})}
+	return []object{resource("v1", "Secret", "kube-system", CloudConfigSecret(cluster.Spec), object{"type": "Opaque", "data": data})}
 }
 
 const managedBy = "app.kubernetes.io/managed-by"

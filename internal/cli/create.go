@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,20 +31,21 @@ func (a *app) createClusterCommand() *cobra.Command {
 			a.warnOfUnused(cloudFlags)
 		}
 		check, builds := loaded.CheckStorable, change.Execute || change.Renders()
-		if builds && !dryRun && !loaded.Config.AwaitsProvider() {
+		if builds && !dryRun {
 			check = loaded.Check
 		}
 		if err := check(); err != nil {
 			return err
 		}
-		config, awaits := loaded.Config, loaded.Config.AwaitsProvider()
+		// A spec for AWS or Hetzner can be stored, and then edited, without an account that fits it.
+		config, storesAsWritten := loaded.Config, loaded.Config.OnAWS() || loaded.Config.OnHetzner()
 		switch {
 		case dryRun:
-			a.warnOfProvider(config)
+			a.warnOfUnbuildable(config)
 			return a.printDocuments(change.output, documents, false)
-		case awaits && change.Execute:
-			return fmt.Errorf("--cloud: this release builds no cluster on %s; leave out --yes to store the spec only, or use --cloud aws, openstack or local", config.Cluster.Spec.CloudProvider)
-		case !awaits && !config.OnAWS():
+		case change.Renders() && config.OnHetzner():
+			return lifecycle.TerraformRefusal(config)
+		case !storesAsWritten:
 			config.SetDefaults()
 		}
 		o, err := a.operator(ctx)
@@ -60,15 +60,14 @@ func (a *app) createClusterCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if awaits || change.New == nil && unbuildable(config) != nil || !builds && config.OnAWS() && o.Store.CheckServesMachines() != nil {
+		if change.New == nil && unbuildable(config) != nil || !builds && config.OnAWS() && o.Store.CheckServesMachines() != nil {
 			a.sayStored(config)
 			return nil
 		}
 		// On AWS, as under kOps, it does not wait for the machines.
 		change.Name, change.Kubeconfig, change.Hold = name, &lifecycle.KubeconfigOptions{}, config.OnAWS()
 		switch err := a.change(ctx, o, change); {
-		case err != nil && !builds && config.OnAWS() && ctx.Err() == nil && !change.detailedExitCode:
-			// A spec for AWS can be stored, and then edited, without an account that fits it.
+		case err != nil && !builds && storesAsWritten && ctx.Err() == nil && !change.detailedExitCode:
 			a.progress().Warn("there is no preview: %v", err)
 		case err != nil || builds:
 			return err
@@ -81,13 +80,14 @@ func (a *app) createClusterCommand() *cobra.Command {
 		"    --control-plane-count 3 --topology private --yes\n" +
 		"  slipway create cluster --cloud openstack --name demo.k8s.local --zones nova --image debian-12 --os-ext-net public \\\n" +
 		"    --control-plane-count 3 --topology private --bastion --api-loadbalancer-type public --yes\n" +
+		"  slipway create cluster --cloud hetzner --name demo.k8s.local --zones fsn1 --control-plane-count 3 --node-count 2 --yes\n" +
 		"  slipway create cluster --cloud local --name demo --set spec.kubelet.maxPods=60 --dry-run -o yaml"
 	a.addChangeFlags(command, &change)
 	addTargetFlags(command, &change)
 	addEditFlags(command, &options.Edits)
 	flags := command.Flags()
 	flags.BoolVar(&dryRun, "dry-run", false, "print the manifest, and store nothing")
-	flags.StringVar(&options.Cloud, "cloud", "", "where the machines come from: aws, openstack or local; a spec for hetzner is stored, but not built")
+	flags.StringVar(&options.Cloud, "cloud", "", "where the machines come from: aws, openstack, hetzner or local")
 	options.ControlPlane.Count = flags.Int("control-plane-count", 0, "the number of control-plane machines (default one for each control-plane zone, or 1)")
 	options.Nodes.Count = flags.Int("node-count", 0, "the number of workers (default one for each zone, or 1)")
 	flags.StringVar(&options.KubernetesVersion, "kubernetes-version", "", "the version of Kubernetes (default "+spec.DefaultKubernetesVersion+")")

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/lifecycle"
 	"github.com/slipway/slipway/internal/plan"
 )
@@ -25,6 +27,7 @@ func (a *app) printPreview(p *lifecycle.Preview) {
 		a.table(rows)
 	}
 	a.printChanges(p)
+	a.printPrice(p.Price)
 	a.printNotes(p.Notes)
 	if p.HasChanges() {
 		a.printf("\nNothing was changed. Add --yes to make these changes.\n")
@@ -33,6 +36,17 @@ func (a *app) printPreview(p *lifecycle.Preview) {
 	} else {
 		a.printf("\nNo changes: the cluster matches its spec.\n")
 	}
+}
+
+func (a *app) printPrice(price *cloud.Price) {
+	if price == nil {
+		return
+	}
+	var lines []string
+	for _, item := range price.Items {
+		lines = append(lines, fmt.Sprintf("%8.2f  %d x %s", item.Net, item.Count, item.What))
+	}
+	a.list(fmt.Sprintf("\nWhat is created costs %.2f %s a month (%.2f with VAT), without extra traffic:", price.Net, price.Currency, price.Gross), lines)
 }
 
 // printChanges shows hosts with the same changes together.

@@ -37,7 +37,7 @@ func (a *app) printRotation(r *lifecycle.CredentialRotation) {
 	case !r.Applied:
 		a.printf("Cluster %s can use %s in place of %s.\nNothing was changed. Add --yes to replace it.\n", r.Cluster, r.New, r.Old)
 	default:
-		a.printf("Cluster %s now has %s. Restart any pod that reads the Secret kube-system/cloud-config.\n", r.Cluster, r.New)
+		a.printf("Cluster %s now has %s. Restart any pod that reads the Secret kube-system/%s.\n", r.Cluster, r.New, r.Secret)
 		if r.Revoke != "" {
 			a.printf("After that, %s may be revoked: %s.\n", r.Old, r.Revoke)
 		} else if r.Old == "" {

@@ -98,21 +98,17 @@ func (a *app) storeDocuments(ctx context.Context, name string, loaded spec.Loade
 
 // warnOfStored shows what has no effect among documents that are now part of a spec.
 func (a *app) warnOfStored(documents spec.Loaded, config spec.Config) {
-	if !config.AwaitsProvider() {
-		a.warnOf(userFiles{Loaded: documents.Within(config)})
-	}
+	a.warnOf(userFiles{Loaded: documents.Within(config)})
 }
 
 // sayStored gives the next step after a spec was stored.
 func (a *app) sayStored(config spec.Config) {
-	a.warnOfProvider(config)
+	a.warnOfUnbuildable(config)
 	if store, err := state.Open(a.state); err == nil && config.OnAWS() && store.CheckServesMachines() != nil {
 		a.progress().Warn("`update cluster` will refuse this cluster: %v. `slipway state copy` takes it there", store.CheckServesMachines())
 	}
 	a.pause()
 	switch {
-	case config.AwaitsProvider():
-		fmt.Fprintln(a.stderr, "The spec is stored.")
 	case kops.Incomplete(config):
 		fmt.Fprintf(a.stderr, "Cluster %s has no control plane or no etcd yet; add its instance groups with `slipway create -f`.\n", config.Name())
 	case config.OnAWS():
@@ -122,11 +118,8 @@ func (a *app) sayStored(config spec.Config) {
 	}
 }
 
-func (a *app) warnOfProvider(config spec.Config) {
-	if config.AwaitsProvider() {
-		a.progress().Warn("this release cannot build this cluster: it has no provider for %s, so `update cluster` and `apply` refuse it; "+
-			"`slipway check -f` on the manifest lists what is refused", config.Cluster.Spec.CloudProvider)
-	} else if err := unbuildable(config); err != nil && !kops.Incomplete(config) {
+func (a *app) warnOfUnbuildable(config spec.Config) {
+	if err := unbuildable(config); err != nil && !kops.Incomplete(config) {
 		a.progress().Warn("`update cluster` will refuse this spec until it is edited: %v", err)
 	}
 }

@@ -1,7 +1,7 @@
 // Package cloud is the contract between lifecycle and the providers below it. A
 // provider yields servers, and knows nothing of Kubernetes.
 //
-// Within Slipway it may import plan, pull and spec.
+// Within Slipway it may import machine, plan, pull and spec.
 package cloud
 
 import (
@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/slipway/slipway/internal/machine"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/spec"
 )
@@ -49,6 +50,20 @@ type Request struct {
 	// Addresses are those that servers had before, by name. One whose address has to
 	// be allocated again gets the same, if the cloud allows it.
 	Addresses map[string]netip.Addr
+	// Booted has the IDs of the servers that have finished a first boot. One of those that is off was stopped by someone.
+	Booted map[string]bool
+	// Joined are the existing machines that are members, whether the spec still lists them or not.
+	Joined []Host
+	// Mirror says that the software comes from a mirror, which may hold the images too.
+	Mirror bool
+	// Priced asks for Survey.Price.
+	Priced bool
+}
+
+// Host is an existing machine that a group lists, with the addresses and facts that the cloud adds.
+type Host struct {
+	spec.Host
+	Server machine.Server
 }
 
 // Survey is the cloud at one moment.
@@ -58,6 +73,10 @@ type Survey struct {
 	Changes []plan.Change
 	// Servers are those that exist, and those that Build would create, sorted by name.
 	Servers []Server
+	// Hosts are the existing machines that the spec lists.
+	Hosts []Host
+	// Price is that of what Build would create. It is nil where the cloud does not say.
+	Price *Price
 	// API lists the addresses and names that the API server's certificate must have,
 	// besides the servers' private addresses. Endpoint, as host:port, is the one for a
 	// kubeconfig. They are complete only when there are no Changes.
@@ -81,8 +100,10 @@ type Server struct {
 	Region     string
 	Zone       string
 	Size       string
-	Created    time.Time
-	State      State
+	// Arch is amd64 or arm64, or empty where the cloud does not say.
+	Arch    string
+	Created time.Time
+	State   State
 	// Fault is the cloud's word on a server that has failed.
 	Fault string
 	// Address is on the cluster's network. PublicAddress is not valid if it has none.

@@ -138,7 +138,6 @@ func TestFlagsThatMakeNoSense(t *testing.T) {
 		"one for each of its zone": func(o *ClusterOptions) { o.ControlPlane = Machines{Count: new(1), Zones: o.Nodes.Zones} },
 		"--node-count -1":          func(o *ClusterOptions) { o.Nodes.Count = new(-1) },
 		"--cloud-labels":           func(o *ClusterOptions) { o.CloudLabels = "a" },
-		"one location":             func(o *ClusterOptions) { o.Cloud = spec.CloudHetzner },
 		"need --cloud openstack":   func(o *ClusterOptions) { o.OpenStack.Octavia = true },
 		"gate's name":              func(o *ClusterOptions) { o.FeatureGates = []string{"-"} },
 	} {

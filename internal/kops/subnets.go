@@ -23,12 +23,10 @@ func (c *creation) network() (err error) {
 		return err
 	case len(c.Nodes.Zones) == 0:
 		return errors.New("name at least one zone with --zones")
-	case c.Cloud == spec.CloudHetzner && len(zones) > 1:
-		return errors.New("a cluster on Hetzner is in one location; give one zone")
 	case c.Topology != topologyPrivate && (c.Bastion || len(c.UtilitySubnets) > 0):
 		return errors.New("--bastion and --utility-subnets need --topology private")
 	}
-	if len(c.NetworkCIDRs) == 0 && c.NetworkID == "" && len(c.Subnets) == 0 {
+	if len(c.NetworkCIDRs) == 0 && c.NetworkID == "" && len(c.Subnets) == 0 && !c.outgrowsNetwork() {
 		c.NetworkCIDRs = []string{either(c.Cloud == spec.CloudAWS, "172.20.0.0/16", "10.0.0.0/16")}
 	}
 	for _, cidr := range c.NetworkCIDRs {
@@ -52,6 +50,12 @@ func (c *creation) network() (err error) {
 		d.put("DisableSubnetTags", true)
 	}
 	return nil
+}
+
+// outgrowsNetwork reports whether the cluster has more servers than a private network of Hetzner's holds.
+func (c *creation) outgrowsNetwork() bool {
+	controlPlanes := *cmp.Or(c.ControlPlane.Count, new(max(len(c.ControlPlane.Zones), 1)))
+	return c.Cloud == spec.CloudHetzner && controlPlanes+*cmp.Or(c.Nodes.Count, new(0)) > spec.HetznerNetworkServers
 }
 
 // layOutSubnets gives each zone a subnet, and each further range one more.

@@ -58,6 +58,8 @@ type application struct {
 	repair  *time.Duration
 	// partial says that this is a later pass of a run on a cloud, over the servers that it has just made or given up.
 	partial bool
+	// forced says that --force, which replaces a cloud's servers, is yet to restart its existing machines.
+	forced bool
 	// backedUp says that the run has taken a backup before it replaced a member of etcd.
 	backedUp bool
 
@@ -88,7 +90,7 @@ func (o Operator) apply(ctx context.Context, operation string, a *application) (
 	case a.config.OnAWS():
 		err = a.applyOnFleet(ctx)
 	case a.TerraformFolder != "":
-		err = fmt.Errorf("--target terraform is for clusters on AWS, and the cloudProvider of %s is %s; leave out --target", a.name, a.config.Cluster.Spec.CloudProvider)
+		err = TerraformRefusal(a.config)
 	case a.config.OnCloud():
 		err = a.applyOnCloud(ctx)
 	case a.repair != nil:
@@ -107,6 +109,11 @@ func (o Operator) apply(ctx context.Context, operation string, a *application) (
 		}
 	}
 	return a.preview, nil
+}
+
+// TerraformRefusal says why a cluster that is not on AWS gets no files for Terraform.
+func TerraformRefusal(config spec.Config) error {
+	return fmt.Errorf("--target terraform is for clusters on AWS only, and the cloudProvider of %s is %s; leave out --target", config.Name(), config.Cluster.Spec.CloudProvider)
 }
 
 // pass observes the hosts, and changes them if the run may.
@@ -185,6 +192,7 @@ func (a *application) recordIntent(ctx context.Context) error {
 		}
 	}
 	if !a.PrepareOnly && !a.rotate {
+		status.KnowsWireGuard = status.KnowsWireGuard || !status.Started
 		status.Started, a.issuer = true, a.issuerFor(a.config)
 		// Only the control plane applies add-ons.
 		if len(a.where((*host).isChosen, (*host).isControlPlane)) > 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/plan"
+	"github.com/slipway/slipway/internal/remote"
 	"github.com/slipway/slipway/internal/spec"
 	"github.com/slipway/slipway/internal/state"
 )
@@ -19,13 +20,24 @@ func (r *run) signIn(ctx context.Context, config spec.Config) error {
 	if r.cloud != nil {
 		return nil
 	}
-	access, err := openCloud(ctx, config)
+	access, err := openCloud(ctx, config, r.Display)
 	if err == nil {
 		err = refuseOtherProject(r.name, r.entry.Status.Cloud.CloudProject, access.project)
+	}
+	if err == nil && access.recognise != nil && r.entry.Status.Cloud.Project != "" {
+		err = r.recogniseProject(ctx, access, config)
 	}
 	if err == nil {
 		r.cloud = access
 	}
+	return err
+}
+
+// recogniseProject is refuseOtherProject for a cloud whose projects have no ID.
+func (r *run) recogniseProject(ctx context.Context, access *cloudAccess, config spec.Config) (err error) {
+	request := cloud.Request{ClusterID: r.entry.ID, Config: config}
+	built := r.entry.Status.Started || len(r.entry.Status.Cloud.Servers) > 0
+	access.ownsNothing, err = access.recognise(ctx, request, r.entry.Keys.CloudCredential, built)
 	return err
 }
 
@@ -43,6 +55,13 @@ func refuseOtherProject(cluster string, built, now state.CloudProject) error {
 func (r *run) cloudRequest(config spec.Config) (cloud.Request, error) {
 	status := r.entry.Status
 	request := cloud.Request{ClusterID: r.entry.ID, Config: config, Surge: maps.Clone(status.Cloud.Surge), Addresses: map[string]netip.Addr{}}
+	request.Joined, request.Priced, request.Booted = r.joinedHosts(), r.priced, map[string]bool{}
+	request.Mirror = mirrorOf(config.Cluster.Spec) != ""
+	for pin := range status.HostKeys {
+		if id, ofServer := remote.PinnedServer(pin); ofServer {
+			request.Booted[id] = true
+		}
+	}
 	for _, member := range status.Members {
 		request.Addresses[member.Machine.Name] = member.Machine.Address
 	}

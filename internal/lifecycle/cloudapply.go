@@ -31,6 +31,11 @@ func (a *application) applyOnCloud(ctx context.Context) error {
 	case a.rotate:
 		return a.pass(ctx)
 	case a.remove != nil:
+		if existing, err := a.namesExisting(); err != nil {
+			return err
+		} else if existing {
+			return a.removeExisting(ctx)
+		}
 		return a.replaceNamed(ctx)
 	case a.repair != nil:
 		return a.repairServers(ctx)
@@ -77,13 +82,14 @@ func (a *application) refuseBeforeCloud(context.Context) error {
 
 func (a *application) readCloud(ctx context.Context) error {
 	a.limitSurge()
+	a.priced = !a.Execute
 	if err := a.surveyCloud(ctx, a.cloudSpec()); err != nil {
 		return err
 	}
 	for _, warning := range a.cloud.survey.Warnings {
 		a.Display.Warn("%s", warning)
 	}
-	a.preview.Cloud = slices.Clone(a.cloud.survey.Changes)
+	a.preview.Cloud, a.preview.Price = slices.Clone(a.cloud.survey.Changes), a.cloud.survey.Price
 	refusal := a.refuseDroppedData()
 	if refusal == nil || a.restore == nil {
 		return refusal
@@ -154,7 +160,9 @@ func (a *application) prefetch(ctx context.Context) {
 	}
 	var machines []machine.Machine
 	for _, s := range a.servers(func(s cloud.Server) bool { return !s.IsBastion() && !s.Surplus && !a.hasJoined(s) }) {
-		machines = append(machines, machine.Machine{Roles: s.Roles, Traits: traits})
+		m := machine.Machine{Roles: s.Roles, Traits: traits}
+		m.Traits.Arch = cmp.Or(s.Arch, traits.Arch)
+		machines = append(machines, m)
 	}
 	if len(machines) == 0 {
 		return
@@ -162,7 +170,7 @@ func (a *application) prefetch(ctx context.Context) {
 	cluster := a.config.Cluster.Spec
 	cluster.KubernetesVersion = a.kubernetesVersion(cluster)
 	source, previous := a.source, a.softwareToKeep(cluster)
-	go func() { _, _, _ = source.Agent(ctx, traits.Arch) }()
+	go func() { _, _, _ = source.Agent(ctx, machines[0].Traits.Arch) }()
 	go func() {
 		software, _ := source.Resolve(ctx, cluster, needsOf(machines), previous)
 		for _, asset := range software.Assets {

@@ -5,23 +5,15 @@ import (
 	"fmt"
 
 	"github.com/slipway/slipway/internal/cloud"
-	"github.com/slipway/slipway/internal/cloud/openstack"
 	"github.com/slipway/slipway/internal/spec"
 )
 
-// credentialsOf returns nil for a cluster that needs no credential of a cloud.
-func credentialsOf(cluster spec.ClusterSpec) cloud.Credentials {
-	if cluster.CloudProvider == spec.CloudOpenStack {
-		return openstack.Credentials{}
-	}
-	return nil
-}
-
-// takeCloudCredential gives the operator's credential to a cluster that has none yet. Only a rotation replaces it.
+// takeCloudCredential gives the operator's credential to a cluster that has none yet, or has nothing in the cloud.
+// Otherwise only a rotation replaces it.
 func (a *application) takeCloudCredential(ctx context.Context) error {
 	cluster := a.config.Cluster.Spec
 	credentials := credentialsOf(cluster)
-	if credentials == nil || len(a.entry.Keys.CloudCredential) > 0 {
+	if credentials == nil || len(a.entry.Keys.CloudCredential) > 0 && !a.cloud.ownsNothing {
 		return nil
 	}
 	offered, err := credentials.Offer(ctx, cluster)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/slipway/slipway/internal/addons"
 	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/nodeconfig"
@@ -20,6 +21,8 @@ type CredentialRotation struct {
 	New string `json:"new"`
 	// Revoke tells how to make the old one useless.
 	Revoke string `json:"revoke,omitempty"`
+	// Secret names the one in kube-system that holds it.
+	Secret string `json:"secret"`
 	// Applied says that the state and the cluster have the new one.
 	Applied bool `json:"applied"`
 }
@@ -86,7 +89,7 @@ func (a *application) tryCloudCredential(ctx context.Context) ([]byte, *Credenti
 	if err != nil {
 		return nil, nil, fmt.Errorf("cluster %s cannot use %s, and nothing was changed: %w", a.name, credential.Name, err)
 	}
-	outcome := &CredentialRotation{Cluster: a.name, New: credential.Name}
+	outcome := &CredentialRotation{Cluster: a.name, New: credential.Name, Secret: addons.CloudConfigSecret(cluster)}
 	if !bytes.Equal(offered, a.entry.Keys.CloudCredential) {
 		a.warnOfCredential(credential)
 		old, _ := a.cloudCredential(cluster) // a damaged one is replaced like any other

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,12 +11,12 @@ import (
 	"github.com/slipway/slipway/internal/state"
 )
 
-// deleteFromCloud deletes all that carries the cluster's ID. It uses SSH only to save a backup, if it can.
+// deleteFromCloud deletes all that carries the cluster's ID. It needs SSH only for existing machines, and to save a backup if it can.
 func (r *run) deleteFromCloud(ctx context.Context, d *Deletion, options DeleteOptions) error {
 	known := &r.entry.Status.Cloud
 	if known.Project == "" {
 		// The project is stored before anything is created.
-		return nil
+		return r.resetExisting(ctx, d, options.Execute)
 	}
 	// The stored spec may have been edited into one that was never built.
 	request, err := r.cloudRequest(*r.entry.Status.Begun)
@@ -38,16 +39,20 @@ func (r *run) deleteFromCloud(ctx context.Context, d *Deletion, options DeleteOp
 			return err
 		}
 	}
+	// A machine that does not answer must not keep the servers running, and costing.
+	unreset := r.resetExisting(ctx, d, options.Execute)
 	if options.Execute {
 		r.Display.Step("Deleting %s from the cloud", count(len(remains.Deleted), "resource"))
 		if remains, err = r.destroy(ctx, request); err != nil {
 			return fmt.Errorf("%w\nCluster %s stays in %s until the cloud has nothing left of it; run the same command again", err, r.name, r.Store)
 		}
 		// A restore may then build the cluster anywhere.
-		*known = state.Cloud{}
+		if *known = (state.Cloud{}); unreset != nil {
+			return errors.Join(fmt.Errorf("the cloud's resources are deleted, but %w", unreset), r.save())
+		}
 	}
 	d.describe(remains)
-	return nil
+	return unreset
 }
 
 func (r *run) rescueBackup(ctx context.Context, d *Deletion, options DeleteOptions) error {

@@ -34,6 +34,14 @@ func (a *application) cloudHosts() (hosts []spec.Host) {
 	for _, s := range a.servers(func(s cloud.Server) bool { return !s.IsBastion() && !s.Surplus }) {
 		hosts = append(hosts, hostOf(a.config, s))
 	}
+	return a.withExisting(hosts)
+}
+
+// withExisting adds the existing machines that the spec lists.
+func (r *run) withExisting(hosts []spec.Host) []spec.Host {
+	for _, h := range r.existingHosts() {
+		hosts = append(hosts, h.Host)
+	}
 	return hosts
 }
 
@@ -41,8 +49,7 @@ func (a *application) cloudHosts() (hosts []spec.Host) {
 func (r *run) withMembers(hosts []spec.Host) []spec.Host {
 	for _, member := range r.entry.Status.Members {
 		if !slices.ContainsFunc(hosts, func(h spec.Host) bool { return h.Name == member.Host.Name }) {
-			member.Host.Group = member.Group
-			hosts = append(hosts, member.Host)
+			hosts = append(hosts, member.SpecHost())
 		}
 	}
 	return hosts
@@ -53,7 +60,7 @@ func (a *application) everyServer() (hosts []spec.Host) {
 	for _, s := range a.servers(func(cloud.Server) bool { return true }) {
 		hosts = append(hosts, hostOf(a.config, s))
 	}
-	return a.withMembers(hosts)
+	return a.withMembers(a.withExisting(hosts))
 }
 
 // withinLimit returns the test of whether the run may change a server.
@@ -68,7 +75,9 @@ func (a *application) withinLimit() (func(cloud.Server) bool, error) {
 // serverOf returns what a host's config needs to know of its server.
 func (r *run) serverOf(h *host) machine.Server {
 	s, surveyed := r.server(h.Name)
-	switch {
+	switch i := slices.IndexFunc(r.existingHosts(), func(listed cloud.Host) bool { return listed.Name == h.Name }); {
+	case i >= 0:
+		return r.existingHosts()[i].Server
 	case !surveyed && h.member != nil:
 		return h.member.Machine.Server
 	case !surveyed:
@@ -149,7 +158,7 @@ func (r *run) blocked(h *host) *problem.Problem {
 func (r *run) keepPins() {
 	status := &r.entry.Status
 	if r.hostKeys != nil {
-		status.HostKeys = r.hostKeys.Pinned()
+		status.HostKeys = r.pins()
 	}
 	maps.DeleteFunc(status.HostKeys, func(pin, _ string) bool {
 		id, ofServer := remote.PinnedServer(pin)

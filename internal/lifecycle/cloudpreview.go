@@ -34,7 +34,9 @@ func (a *application) previewOnCloud(ctx context.Context) error {
 		}
 		return !s.Surplus && (s.State == cloud.Failed || a.isNew(s) || !s.Address.IsValid())
 	})
-	if len(unborn) == 0 {
+	// An existing machine reaches the others only once the cloud's firewall or its network admits it.
+	unadmitted := len(a.cloud.survey.Changes) > 0 && slices.ContainsFunc(a.existingHosts(), func(h cloud.Host) bool { return a.member(h.Name) == nil })
+	if len(unborn) == 0 && !unadmitted {
 		if err := a.pass(ctx); err != nil {
 			return err
 		}
@@ -44,6 +46,7 @@ func (a *application) previewOnCloud(ctx context.Context) error {
 			a.preview.Notes = append(a.preview.Notes, "Changes within the servers are found once all of them run.")
 		}
 	}
+	a.describeExisting()
 	a.describeServers(chosen)
 	for _, s := range a.servers(func(s cloud.Server) bool { return s.State == cloud.Stopped && !s.Surplus }) {
 		p := a.serverFault(s.Name)

@@ -42,6 +42,11 @@ func (r *run) serverProblems() (found problem.List) {
 			})
 		}
 	}
+	for _, h := range r.existingHosts() {
+		if member := r.member(h.Name); member == nil || !member.Started {
+			found = append(found, problem.Problem{Host: h.Name, Component: "host", Cause: "it has not joined the cluster", Next: "run " + r.command("update cluster")})
+		}
+	}
 	return found
 }
 
@@ -97,5 +102,5 @@ func (o Operator) ListInstances(ctx context.Context, name string) ([]Instance, e
 		}
 		instances = append(instances, instance)
 	}
-	return instances, nil
+	return append(instances, r.existingInstances(config)...), nil
 }

@@ -62,7 +62,7 @@ func (r *run) enlist(listed []spec.Host) {
 		for _, member := range r.entry.Status.Members {
 			name := member.Machine.Name
 			if byName[name] == nil {
-				byName[name] = cmp.Or(r.host(name), &host{Host: member.Host})
+				byName[name] = cmp.Or(r.host(name), &host{Host: member.SpecHost()})
 				byName[name].Group = member.Group
 			}
 			byName[name].member, byName[name].machine = &member, member.Machine
@@ -103,7 +103,7 @@ func (r *run) logIn(ctx context.Context, h *host) {
 	var err error
 	component := "SSH"
 	h.facts, h.down = nil, nil
-	if r.onCloud {
+	if r.isServer(h) {
 		if h.down = r.blocked(h); h.down != nil {
 			return
 		}
@@ -129,7 +129,7 @@ func (r *run) logIn(ctx context.Context, h *host) {
 }
 
 func (r *run) connect(ctx context.Context, h *host) (*remote.Conn, error) {
-	if r.onCloud {
+	if r.isServer(h) {
 		return r.dialer.ConnectServer(ctx, r.routeTo(h.Name))
 	}
 	login := h.Host
@@ -138,6 +138,9 @@ func (r *run) connect(ctx context.Context, h *host) (*remote.Conn, error) {
 	}
 	if r.local == nil {
 		login.SSH = r.Login.Or(login.SSH)
+	}
+	if h.Existing {
+		return r.connectExisting(ctx, h, login)
 	}
 	return r.dialer.Connect(ctx, login)
 }

@@ -39,7 +39,7 @@ func (a *application) chooseCycled(ctx context.Context) error {
 	o := a.Roll
 	return failed(ctx, "asking the hosts whether they need a reboot", survey(a.where((*host).isChosen, (*host).isRunning, not((*host).isOutdated)), func(h *host) problem.List {
 		var err error
-		if h.cycled = o.Force || o.Exec != "" || o.Reboot && !o.IfRequired; !h.cycled && o.Reboot {
+		if h.cycled = o.Force || a.forced && h.Existing || o.Exec != "" || o.Reboot && !o.IfRequired; !h.cycled && o.Reboot {
 			h.cycled, err = rebootRequired(ctx, h)
 		}
 		if err != nil {

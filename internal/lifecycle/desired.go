@@ -26,9 +26,12 @@ func (r *run) machines() (machines []machine.Machine) {
 	return machines
 }
 
+func mirrorOf(cluster spec.ClusterSpec) string {
+	return cmp.Or(os.Getenv(assets.MirrorVariable), cluster.Assets.FileRepository)
+}
+
 func (r *run) chooseSource(cluster spec.ClusterSpec) {
-	mirror := cmp.Or(os.Getenv(assets.MirrorVariable), cluster.Assets.FileRepository)
-	r.source = assets.NewSource(mirror, func(message string) { r.Display.Step("%s", message) })
+	r.source = assets.NewSource(mirrorOf(cluster), func(message string) { r.Display.Step("%s", message) })
 }
 
 // kubernetesVersion returns the version that a spec means for this cluster.
@@ -90,6 +93,7 @@ func (r *run) chooseSoftware(ctx context.Context, cluster spec.ClusterSpec) erro
 		software.Assets = append(software.Assets, agent)
 	}
 	r.desired = nodeconfig.Cluster{ID: r.entry.ID, Name: r.name, Spec: cluster, Software: software, Keys: r.entry.Keys, APINames: r.entry.Status.Cloud.API}
+	r.desired.KeepsVXLAN = r.entry.Status.Started && !r.entry.Status.KnowsWireGuard && !r.onCloud
 	r.desired.StateBackups = r.Store.AgentBackups(r.name)
 	r.desired.Manifests, err = r.source.Manifests(ctx, addons.Manifests(cluster))
 	return err

@@ -55,6 +55,8 @@ type run struct {
 	// onCloud says that the machines are a cloud's servers. cloud is nil until the run has signed in.
 	onCloud bool
 	cloud   *cloudAccess
+	// priced says that surveys are for a preview, which shows what the cloud would charge.
+	priced bool
 	// fleet is nil until a run on AWS has signed in.
 	fleet *fleetAccess
 	// looked is when a run that only reports last asked the cloud, and unseen why that failed.

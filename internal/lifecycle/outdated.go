@@ -35,7 +35,7 @@ func (a *application) condemn(context.Context) error {
 	if err != nil || !a.Roll.Force {
 		return err
 	}
-	a.Roll.Force = false
+	a.Roll.Force, a.forced = false, true
 	known := &a.entry.Status.Cloud
 	servers := a.servers(func(s cloud.Server) bool { return chosen(s) && !s.Surplus })
 	unfinished := slices.ContainsFunc(servers, func(s cloud.Server) bool { return slices.Contains(known.Forced, s.Name) })

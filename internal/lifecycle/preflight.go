@@ -84,10 +84,10 @@ func (r *run) checkHosts(ctx context.Context, cluster spec.ClusterSpec, advise f
 
 // checkReplaced finds a member that has a new, blank machine while its old one still runs.
 func (r *run) checkReplaced(ctx context.Context, h *host) problem.List {
-	if r.onCloud || h.member.Host.Address == h.Address && h.member.Host.SSH.Port == h.SSH.Port {
+	if r.isServer(h) || h.member.Host.Address == h.Address && h.member.Host.SSH.Port == h.SSH.Port {
 		return nil
 	}
-	old := &host{Host: h.member.Host}
+	old := &host{Host: h.member.SpecHost()}
 	if r.logIn(ctx, old); !r.isItself(old) {
 		return nil
 	}

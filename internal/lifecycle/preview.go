@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/spec"
 )
@@ -17,6 +19,8 @@ type Preview struct {
 	New bool `json:"new"`
 	// Cloud holds the changes to a cloud's resources, apart from the servers that must be drained first.
 	Cloud []plan.Change `json:"cloud,omitempty"`
+	// Price is what the new resources among those cost, where the cloud says so.
+	Price *cloud.Price  `json:"price,omitempty"`
 	Fleet *FleetPreview `json:"fleet,omitempty"`
 	// Changes are those that belong to no one host.
 	Changes []string      `json:"changes"`
@@ -126,6 +130,11 @@ func (a *application) describeChanges(context.Context) error {
 	}
 	if unlisted := a.where((*host).wasStarted, func(h *host) bool { return !h.listed && !h.leaving }); len(unlisted) > 0 && !a.onCloud {
 		p.Notes = append(p.Notes, fmt.Sprintf("The spec no longer lists %s. Such hosts stay in the cluster until --prune removes them.", names(unlisted)))
+	} else if silent := filter(unlisted, (*host).isExisting, func(h *host) bool { return h.down != nil }); len(silent) > 0 {
+		a.Display.Warn("the spec no longer lists %s, which stays a member while it does not answer; --prune forgets it without resetting it", names(silent))
+	}
+	if builtin := a.desired.Spec.Networking.Builtin; builtin != nil && builtin.WireGuard == "" && a.desired.KeepsVXLAN && a.desired.HasPublicNodes() {
+		a.Display.Warn("pods' traffic goes between public addresses in clear; to encrypt it, let UDP port %d pass between the hosts, and set networking.builtin.wireGuard to Auto", nodeapi.PortWireGuard)
 	}
 	return nil
 }
@@ -147,7 +156,7 @@ func (a *application) describeHost(h *host) HostChanges {
 			add("remove it from etcd")
 		}
 		switch {
-		case a.onCloud:
+		case a.isServer(h):
 			add("delete its server and its node")
 		case a.isItself(h):
 			add("remove the cluster's software and data from it")
@@ -161,6 +170,9 @@ func (a *application) describeHost(h *host) HostChanges {
 	case !h.chosen:
 		changes.Action = ActionSkip
 		return changes
+	}
+	if h.Existing && !h.isRunning() && !a.PrepareOnly {
+		add("%s", existingNote)
 	}
 	if h.formerName != "" {
 		add("register it as %s in place of %s", h.Name, h.formerName)
@@ -178,7 +190,9 @@ func (a *application) describeHost(h *host) HostChanges {
 		add("register its Node again")
 	}
 	if h.cycled {
-		changes.Changes = append(changes.Changes, a.Roll.describe()...)
+		roll := a.Roll
+		roll.Force = roll.Force || a.forced
+		changes.Changes = append(changes.Changes, roll.describe()...)
 	}
 	for _, program := range h.plan.MissingPrograms {
 		add("install the package %s", program.Package)

@@ -163,7 +163,7 @@ func (p *prober) calls(ctx context.Context) problem.List {
 			}
 			if err != nil {
 				found = append(found, from.fault("pod network", fmt.Errorf("a call from a pod here to one on %s failed: %w", to.Name, err),
-					fmt.Sprintf("check that nothing between the two hosts blocks the overlay (UDP port %d for the built-in network)", nodeapi.PortVXLAN))...)
+					fmt.Sprintf("check that nothing between the two hosts blocks the overlay (for the built-in network UDP port %d, or %d with WireGuard)", nodeapi.PortVXLAN, nodeapi.PortWireGuard))...)
 			}
 		}
 		if len(found) > 0 {

@@ -8,8 +8,11 @@ import (
 	"github.com/slipway/slipway/internal/backup"
 	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/cloud/aws"
+	"github.com/slipway/slipway/internal/cloud/hetzner"
+	"github.com/slipway/slipway/internal/cloud/hetzner/robot"
 	"github.com/slipway/slipway/internal/cloud/openstack"
 	"github.com/slipway/slipway/internal/cloud/openstack/auth"
+	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/spec"
 	"github.com/slipway/slipway/internal/state"
 )
@@ -19,8 +22,22 @@ type cloudAccess struct {
 	provider cloud.Provider
 	project  state.CloudProject
 	survey   *cloud.Survey
-	// stale says that a server was deleted since the survey.
+	// stale says that a server was deleted since the survey, or that an existing machine has left.
 	stale bool
+	// recognise is set where the project has no ID, and ownsNothing is what it has reported.
+	recognise   func(ctx context.Context, request cloud.Request, credential []byte, built bool) (bool, error)
+	ownsNothing bool
+}
+
+// credentialsOf returns nil for a cluster that needs no credential of a cloud.
+func credentialsOf(cluster spec.ClusterSpec) cloud.Credentials {
+	switch cluster.CloudProvider {
+	case spec.CloudOpenStack:
+		return openstack.Credentials{}
+	case spec.CloudHetzner:
+		return hetzner.Credentials{}
+	}
+	return nil
 }
 
 // openFleet signs in to AWS as the operator. An empty region is the one of the operator's own settings.
@@ -44,7 +61,15 @@ func openAsOperator(ctx context.Context, region, store string) (backup.Place, er
 }
 
 // openCloud signs in as the operator. This is the only file that names a provider.
-func openCloud(ctx context.Context, config spec.Config) (*cloudAccess, error) {
+func openCloud(ctx context.Context, config spec.Config, report plan.Reporter) (*cloudAccess, error) {
+	if config.OnHetzner() {
+		login, err := hetzner.FromEnvironment()
+		if err != nil {
+			return nil, err
+		}
+		provider := hetzner.New(login, robot.FromEnvironment(), report)
+		return &cloudAccess{provider: provider, recognise: provider.Recognise, project: state.CloudProject{Endpoint: login.Endpoint, Project: hetzner.Project}}, nil
+	}
 	session, err := auth.Operator(ctx, config.Cluster.Spec.CloudConfig.OpenStack.InsecureSkipVerify)
 	if err != nil {
 		return nil, err

@@ -123,7 +123,7 @@ func (a *application) removeHost(ctx context.Context, h *host) error {
 		}
 	}
 	a.Display.Step("Removing %s", h.Name)
-	if a.onCloud {
+	if a.isServer(h) {
 		if err := a.retireMember(ctx, h); err != nil {
 			return err
 		}
@@ -147,7 +147,9 @@ func (a *application) removeHost(ctx context.Context, h *host) error {
 			return err
 		}
 	}
-	a.forget(h)
+	if a.forget(h); h.Existing {
+		a.cloud.stale = true
+	}
 	return a.record(ctx)
 }
 
@@ -189,7 +191,7 @@ func (r *run) forget(h *host) {
 	if r.issuer != nil {
 		delete(r.issuer.Members, h.Name)
 	}
-	if !slices.ContainsFunc(r.hosts, func(other *host) bool { return other.Address == h.Address }) {
+	if !r.isServer(h) && !slices.ContainsFunc(r.hosts, func(other *host) bool { return other.Address == h.Address }) {
 		r.forgotten = append(r.forgotten, h.Address, h.member.Reached)
 	}
 }

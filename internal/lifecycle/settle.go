@@ -2,12 +2,30 @@ package lifecycle
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/slipway/slipway/internal/kubeapi"
 	"github.com/slipway/slipway/internal/nodeconfig"
 	"github.com/slipway/slipway/internal/problem"
 )
+
+// lacksPodNetwork reports whether the user has yet to install the network that the spec leaves to them.
+func (a *application) lacksPodNetwork() bool {
+	for _, node := range a.nodes {
+		if node.Status.Conditions.Find("Ready").Status == "True" {
+			return false
+		}
+	}
+	return a.config.Cluster.Spec.Networking.CNI != nil
+}
+
+func butForPodNetwork(nodes check) check {
+	return func(ctx context.Context) problem.List {
+		return slices.DeleteFunc(nodes(ctx), func(p problem.Problem) bool { return strings.Contains(p.Cause, "NetworkPluginNotReady") })
+	}
+}
 
 // settle waits until the hosts that the run has finished, and the cluster's add-ons, work.
 func (a *application) settle(ctx context.Context) error {
@@ -26,6 +44,11 @@ func (a *application) settle(ctx context.Context) error {
 	if len(servers) > 0 && !a.rotate {
 		dns = inOrder(a.withAPI(a.addonsApplied), dns)
 	}
+	nodes := a.nodesReady(hosts)
+	if a.lacksPodNetwork() {
+		a.Display.Warn("no node is Ready until you install a pod network, so this command waits only for the nodes to register")
+		nodes, dns = butForPodNetwork(nodes), inOrder()
+	}
 	for _, step := range []struct {
 		what     string
 		limit    time.Duration
@@ -34,7 +57,7 @@ func (a *application) settle(ctx context.Context) error {
 	}{
 		{"etcd", serviceLimit, false, checkEtcd(filter(hosts, (*host).isEtcd))},
 		{"the API servers", serviceLimit, false, checkUnits(servers, nodeconfig.UnitAPIServer)},
-		{"the nodes", serviceLimit, true, a.nodesReady(hosts)},
+		{"the nodes", serviceLimit, true, nodes},
 		{"the services", serviceLimit, false, checkUnits(hosts)},
 		{"the cluster's DNS", podLimit, true, dns},
 	} {

@@ -211,6 +211,10 @@ func (a *application) findHosts(ctx context.Context, listed []spec.Host) error {
 	a.findRenamed()
 	for _, h := range a.hosts {
 		h.wanted, h.leaving = chosen(h), leaves(h)
+		// Unlike a server, an existing machine would run on, with its certificates.
+		if h.Existing && !h.isUp() && !a.Prune && !slices.Contains(a.remove, h.Name) {
+			h.leaving = false
+		}
 		h.chosen = h.wanted && (a.patient(h) || h.isUp() && (!a.narrow() || h.isRunning()))
 	}
 	if a.onCloud && a.Execute {
@@ -224,9 +228,9 @@ func (a *application) findHosts(ctx context.Context, listed []spec.Host) error {
 func (a *application) adviseOnDown(h *host) string {
 	gone := "if it is gone for good, run " + a.command("delete instance "+h.Name)
 	switch {
-	case a.onCloud:
+	case a.isServer(h):
 		return "check that spec.sshAccess admits this computer; if the server is broken, replace it with " + a.command("delete instance "+h.Name)
-	case a.restore != nil:
+	case a.restore != nil && !a.onCloud:
 		return "bring the host back; or, if it is gone for good, add --without " + h.Name
 	case a.Config != nil:
 		return fmt.Sprintf("bring the host back; or leave it out with --limit '!%s'; or, %s", h.Name, gone)

@@ -22,7 +22,7 @@ type Machine struct {
 	// SourceAddresses are further addresses that its connections to peers come from.
 	SourceAddresses []netip.Addr `json:"sourceAddresses,omitempty"`
 	Traits          Traits       `json:"traits"`
-	// Server is empty unless a cloud made the machine.
+	// Server is empty unless the cluster is on a cloud.
 	Server Server `json:"server,omitzero"`
 }
 
@@ -51,6 +51,9 @@ type Traits struct {
 	// reach. Both are empty when the machine knows only resolvers on loopback.
 	ResolvConf  string   `json:"resolvConf,omitempty"`
 	Nameservers []string `json:"nameservers,omitempty"`
+	// Uplink is the interface of the default route, and SSHPort where sshd listens. They are known only where Server.Existing.
+	Uplink  string `json:"uplink,omitempty"`
+	SSHPort int    `json:"sshPort,omitempty"`
 }
 
 // Values of Traits.Firewall.

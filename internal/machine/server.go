@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Server is what a cloud says about a machine that it made. Only that machine's own
+// Server is what a cloud says about a machine of a cluster on it. Only that machine's own
 // config depends on it, so replacing a server disturbs no other.
 type Server struct {
 	ProviderID string `json:"providerID,omitempty"`
@@ -14,10 +14,24 @@ type Server struct {
 	Zone       string `json:"zone,omitempty"`
 	Size       string `json:"size,omitempty"`
 	Group      string `json:"group,omitempty"`
-	// PublicAddress is translated to the machine's own. Its peers do not use it.
+	// PublicAddress is where the Internet reaches it. Of its peers, only those that are Outside use it.
 	PublicAddress netip.Addr `json:"publicAddress,omitzero"`
 	// EtcdVolume, if set, holds the data of its member of etcd.
 	EtcdVolume *Volume `json:"etcdVolume,omitempty"`
+	// Existing says that the cloud did not make the machine, and that its firewall does not cover it.
+	Existing bool `json:"existing,omitempty"`
+	// Outside says that an existing machine is not on the cluster's private network, and VLAN how it gets there.
+	Outside bool  `json:"outside,omitempty"`
+	VLAN    *VLAN `json:"vlan,omitempty"`
+}
+
+// VLAN leads from a dedicated server into the cluster's private network.
+type VLAN struct {
+	ID      int          `json:"id"`
+	Address netip.Prefix `json:"address"`
+	// Network is reached through Gateway.
+	Network netip.Prefix `json:"network"`
+	Gateway netip.Addr   `json:"gateway"`
 }
 
 // Volume is a disk that outlives the server to which it is attached.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/slipway/slipway/internal/node/podnet"
 	"github.com/slipway/slipway/internal/node/system"
+	"github.com/slipway/slipway/internal/node/vlan"
 	"github.com/slipway/slipway/internal/node/volume"
 	"github.com/slipway/slipway/internal/nodeapi"
 )
@@ -40,7 +41,7 @@ func (s *session) reset(ctx context.Context, _ struct{}) (result nodeapi.Reset, 
 		return result, err
 	}
 	if wasNode {
-		if err := errors.Join(unmountPods(journal.Runtime), podnet.RemoveDevices()); err != nil {
+		if err := errors.Join(unmountPods(journal.Runtime), podnet.RemoveDevices(), vlan.Down()); err != nil {
 			return result, err
 		}
 	}

@@ -179,6 +179,12 @@ type AgentConfig struct {
 	// Pull says that `slipway-node pull` applies the add-ons and signs for the workers.
 	Pull    bool    `json:"pull,omitempty"`
 	Renewal Renewal `json:"renewal"`
+	// WireGuard is nil where all pods' traffic goes through VXLAN.
+	WireGuard *WireGuard `json:"wireGuard,omitempty"`
+	// PathMTU, unless zero, is the largest packet that reaches every node of the private network.
+	PathMTU int `json:"pathMTU,omitempty"`
+	// VLAN says that VLANPath describes where Address comes from.
+	VLAN bool `json:"vlan,omitempty"`
 }
 
 // BalancerConfig is the content of BalancerConfigPath.

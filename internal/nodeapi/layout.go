@@ -26,12 +26,14 @@ const (
 	BackupConfigPath   = ConfigDir + "/backups.json"
 	EtcdVolumePath     = ConfigDir + "/etcd-volume.json"
 	FirewallPath       = ConfigDir + "/firewall.nft"
+	VLANPath           = ConfigDir + "/vlan.json"
 	PKIDir             = ConfigDir + "/pki"
 
-	IdentityPath  = DataDir + "/identity.json"
-	StateCopyPath = DataDir + "/state.json"
-	IssuerPath    = DataDir + "/issuer.json"
-	BackupDir     = DataDir + "/backups"
+	IdentityPath     = DataDir + "/identity.json"
+	StateCopyPath    = DataDir + "/state.json"
+	IssuerPath       = DataDir + "/issuer.json"
+	WireGuardKeyPath = DataDir + "/wireguard.json"
+	BackupDir        = DataDir + "/backups"
 	// On a machine that configures itself, etcd starts only while the first of these exists,
 	// and the API server and the controllers only while the second does.
 	EtcdGatePath = DataDir + "/etcd-may-start"
@@ -66,12 +68,15 @@ const (
 	PortControllerManager = 10257
 	PortScheduler         = 10259
 	PortVXLAN             = 8472
+	PortWireGuard         = 8473
 )
 
 // Names in a machine's network.
 const (
-	BridgeDevice = "cni0"
-	VXLANDevice  = "slipway-vx"
+	BridgeDevice    = "cni0"
+	VXLANDevice     = "slipway-vx"
+	WireGuardDevice = "slipway-wg"
+	VLANDevice      = "slipway-vlan"
 	// NetworkName is the name of the built-in network in its CNI config.
 	NetworkName = "slipway"
 	// FirewallTable is the agent's nftables table, of family inet.
@@ -89,9 +94,10 @@ const (
 
 // Names of the certificates that the agent itself uses.
 const (
-	AgentCertificate = "agent"
-	AdminCertificate = "admin"
-	EtcdCertificate  = "etcd-client"
+	AgentCertificate   = "agent"
+	AdminCertificate   = "admin"
+	EtcdCertificate    = "etcd-client"
+	KubeletCertificate = "kubelet"
 	// These two are the API server's. An agent on the control plane borrows them.
 	APIServerCertificate     = "kube-apiserver"
 	APIServerEtcdCertificate = "kube-apiserver-etcd-client"

@@ -24,6 +24,12 @@ func (b *builder) agent() {
 		config.OtherNetwork = b.Spec.Networking.Builtin == nil
 		config.PodCIDR = netip.MustParsePrefix(b.Spec.PodCIDR)
 		groups, after = []string{AgentGroup}, append(after, UnitBalancer)
+		if config.WireGuard, config.VLAN = b.wireGuard(), m.Server.VLAN != nil; b.tunnels {
+			after = append(after, UnitWireGuard)
+		}
+		if b.Spec.CloudConfig.Hetzner.VSwitch.ID != 0 {
+			config.PathMTU = nodeapi.VSwitchMTU
+		}
 	}
 	reads := append(b.user(nodeapi.AgentCertificate, nodeapi.AgentUserPrefix+m.Name, groups...).paths(), nodeapi.AgentPath)
 	if config.ControlPlane && !config.Pull {
@@ -49,7 +55,7 @@ func (b *builder) agent() {
 func (b *builder) balancer() {
 	config := nodeapi.BalancerConfig{Format: nodeapi.Format}
 	for _, server := range machine.WithRole(b.Machines, spec.RoleControlPlane) {
-		address := endpoint(server.PeerAddress, nodeapi.PortAPI)
+		address := endpoint(server.AddressFrom(b.machine), nodeapi.PortAPI)
 		if server.Name == b.machine.Name {
 			address = endpoint(loopback, nodeapi.PortAPI)
 			config.Local = address

@@ -22,6 +22,9 @@ func (b *builder) firewall() {
 	for _, m := range b.Machines {
 		if m.Has(spec.RoleControlPlane) || m.Has(spec.RoleEtcd) {
 			core = append(core, m.Addresses()...)
+			if public := m.Server.PublicAddress; public.IsValid() && b.machine.Server.Existing {
+				core = append(core, public)
+			}
 		}
 	}
 	slices.SortFunc(core, netip.Addr.Compare)
@@ -51,13 +54,17 @@ func (b *builder) firewall() {
 		input, forward = append(input, kubelet+" ip saddr "+pods+" accept"), []string{podsToEtcd}
 		clusterOnly(kubelet)
 	} else if b.machine.IsNode() {
-		podDevices := fmt.Sprintf("{ %q, %q }", nodeapi.BridgeDevice, nodeapi.VXLANDevice)
+		podDevices := `{ "` + strings.Join(b.podDevices(), `", "`) + `" }`
 		overlay := fmt.Sprintf("udp dport %d", nodeapi.PortVXLAN)
 		input = append(input,
 			"ip saddr "+pods+" iifname != "+podDevices+" drop",
 			kubelet+" ip saddr "+pods+" accept")
 		clusterOnly(kubelet)
-		clusterOnly(overlay)
+		if b.usesVXLAN() {
+			clusterOnly(overlay)
+		} else {
+			input = append(input, overlay+" drop")
+		}
 		forward = []string{
 			// A pod could forge overlay packets in the same way.
 			"ip saddr " + pods + " ip daddr @" + nodeapi.FirewallNodeSet + " " + overlay + " drop",
@@ -88,6 +95,7 @@ func (b *builder) firewall() {
 			lines = append(lines, "add rule "+table+" "+name+" "+rule)
 		}
 	}
+	chain("prerouting", "filter", -150, b.uplinkRules())
 	chain("input", "filter", -10, input)
 	chain("forward", "filter", -10, forward)
 	chain("postrouting", "nat", 110, postrouting)

@@ -20,6 +20,9 @@ func (b *builder) hostFirewall() {
 			open = append(open, port)
 		}
 	}
+	if b.tunnels {
+		open = append(open, Port{nodeapi.PortWireGuard, "udp", UnitWireGuard, true})
+	}
 	switch b.machine.Traits.Firewall {
 	case machine.UFW:
 		b.ufw(open)

@@ -58,8 +58,12 @@ func (b *builder) kernel() {
 	}
 
 	if b.machine.IsNode() && b.machine.Traits.NetworkManager {
+		devices := b.podDevices()
+		if b.machine.Server.VLAN != nil {
+			devices = append(devices, nodeapi.VLANDevice)
+		}
 		b.file("/etc/NetworkManager/conf.d/slipway.conf", 0o644, generatedNotice+
-			"[device-slipway]\nmatch-device=interface-name:"+strings.Join(b.podDevices(), ";interface-name:")+"\nmanaged=0\n")
+			"[device-slipway]\nmatch-device=interface-name:"+strings.Join(devices, ";interface-name:")+"\nmanaged=0\n")
 		b.config.Adjustments = append(b.config.Adjustments, nodeapi.Adjustment{
 			Name: "tell NetworkManager to leave the pod network alone",
 			Do:   []string{"systemctl", "try-reload-or-restart", "NetworkManager.service"},

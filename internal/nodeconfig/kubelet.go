@@ -20,7 +20,7 @@ const volumePluginDir = nodeapi.KubeletDir + "/volume-plugins"
 
 func (b *builder) kubelet(taints []string) {
 	m, runtime := b.machine, b.runtime()
-	user := b.user("kubelet", "system:node:"+m.Name, "system:nodes")
+	user := b.user(nodeapi.KubeletCertificate, "system:node:"+m.Name, "system:nodes")
 	// Addresses only: a name here would let a node called "kubernetes" pose as the API server.
 	serving := b.certificate("kubelet-server", pki.Profile{
 		CA: pki.KubernetesCA, CommonName: "system:node:" + m.Name, Groups: []string{"system:nodes"},
@@ -87,13 +87,14 @@ func (b *builder) kubelet(taints []string) {
 	b.directory(nodeapi.KubeletDir, 0o750)
 	b.directory("/var/log/pods", 0o750)
 	b.directory("/var/log/containers", 0o755)
+	after := append([]string{UnitFirewall, UnitBalancer, runtime.Unit}, b.vlan()...)
 	b.service(service{
 		Unit: nodeapi.Unit{
 			Name: UnitKubelet, Reads: slices.Concat(user.paths(), serving.paths()),
 			Health: "http://" + endpoint(loopback, nodeapi.PortKubeletHealth) + "/healthz",
 		},
 		description:  "Kubernetes node agent",
-		after:        []string{UnitFirewall, UnitBalancer, runtime.Unit},
+		after:        after,
 		unitLines:    []string{"After=swap.target", "RequiresMountsFor=" + nodeapi.KubeletDir},
 		command:      options.command(b.program(assets.Kubelet)),
 		serviceLines: serviceLines,

@@ -56,6 +56,9 @@ func (b *builder) podDevices() []string {
 	if b.Spec.Networking.Calico != nil {
 		return []string{"cali*", "tunl0", "vxlan.calico", "wireguard.cali"}
 	}
+	if b.tunnels {
+		return []string{nodeapi.BridgeDevice, nodeapi.VXLANDevice, nodeapi.WireGuardDevice}
+	}
 	return []string{nodeapi.BridgeDevice, nodeapi.VXLANDevice}
 }
 

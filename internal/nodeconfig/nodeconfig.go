@@ -39,9 +39,10 @@ type Cluster struct {
 	StateBackups string
 	// APINames are the addresses and names at which a cloud shows the API to the outside.
 	APINames []string
-	// CloudConfig holds the files of the Secret kube-system/cloud-config, by name. They
-	// have the cluster's cloud credential in them.
+	// CloudConfig holds the files of the Secret that has the cluster's cloud credential, by name.
 	CloudConfig map[string]string
+	// KeepsVXLAN says that the cluster is older than WireGuard, which it gets only when its spec asks.
+	KeepsVXLAN bool
 
 	// pull is set where machines configure themselves.
 	pull *pull.Folder
@@ -50,7 +51,7 @@ type Cluster struct {
 // For returns the whole config of a machine. Its Node registers with the taints.
 func For(cluster Cluster, m machine.Machine, taints []string) nodeapi.Config {
 	b := prepare(cluster, m)
-	b.config.Partial = false
+	b.config.Partial, b.tunnels = false, m.IsNode() && cluster.UsesWireGuard()
 	b.kernel()
 	b.hooks()
 	b.firewall()
@@ -92,6 +93,8 @@ type builder struct {
 	Cluster
 	machine machine.Machine
 	config  nodeapi.Config
+	// tunnels says that the machine has a WireGuard device.
+	tunnels bool
 }
 
 // file adds a file once, and returns its path.

@@ -15,6 +15,8 @@ const (
 	UnitAgent             = "slipway-node"
 	UnitBalancer          = "slipway-balancer"
 	UnitFirewall          = "slipway-firewall"
+	UnitWireGuard         = "slipway-wireguard"
+	UnitVLAN              = "slipway-vlan"
 	UnitEtcd              = "etcd"
 	UnitAPIServer         = "kube-apiserver"
 	UnitControllerManager = "kube-controller-manager"

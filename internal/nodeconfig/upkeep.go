@@ -59,7 +59,7 @@ func (b *builder) renewal(agent nodeapi.Unit) nodeapi.Renewal {
 	renewal := nodeapi.Renewal{Certificates: map[string][]string{}}
 	if !b.machine.Has(spec.RoleControlPlane) {
 		for _, issuer := range machine.WithRole(b.Machines, spec.RoleControlPlane) {
-			renewal.Issuers = append(renewal.Issuers, endpoint(issuer.PeerAddress, nodeapi.PortIssuer))
+			renewal.Issuers = append(renewal.Issuers, endpoint(issuer.AddressFrom(b.machine), nodeapi.PortIssuer))
 		}
 	}
 	for _, certificate := range b.config.Certificates {

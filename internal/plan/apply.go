@@ -23,7 +23,7 @@ var errMoved = errors.New("it changed while Slipway worked on it; run the comman
 // Apply makes the changes, waits for what is pending, and returns what exists afterwards.
 // After an error, the same resources can be planned and applied again. The reporter may be nil.
 func (p *Plan) Apply(ctx context.Context, reporter Reporter) ([]Object, error) {
-	reporter = orSilent(reporter)
+	reporter = OrSilent(reporter)
 	resources := p.resources
 	for round := 1; ; round++ {
 		if len(p.Changes) == 0 && !p.awaitsAny() {

@@ -42,7 +42,8 @@ func (silent) Detail(string, ...any) {}
 func (silent) Waiting(string, error) {}
 func (silent) Warn(string, ...any)   {}
 
-func orSilent(reporter Reporter) Reporter {
+// OrSilent returns the reporter, or for nil one that says nothing.
+func OrSilent(reporter Reporter) Reporter {
 	if reporter == nil {
 		return silent{}
 	}

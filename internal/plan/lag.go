@@ -25,7 +25,7 @@ func Confirmed(ctx context.Context, kinds []Kind, resources []Resource, objects 
 		if !doubted || look == len(lagPauses) {
 			return p, objects, nil
 		}
-		orSilent(reporter).Waiting(missing.String(), errors.New("it is in use, and the cloud does not list it"))
+		OrSilent(reporter).Waiting(missing.String(), errors.New("it is in use, and the cloud does not list it"))
 		if !wait.Sleep(ctx, lagPauses[look]) {
 			return nil, nil, context.Cause(ctx)
 		}

@@ -45,7 +45,7 @@ func Retry(ctx context.Context, reporter Reporter, what string, call func(contex
 		if time.Since(firstFailure)+sleep > longest {
 			return exhaustedError{err}
 		}
-		orSilent(reporter).Waiting(what, err)
+		OrSilent(reporter).Waiting(what, err)
 		if !wait.Sleep(ctx, sleep) {
 			return &wait.Error{What: what, Ended: context.Cause(ctx), LastSeen: exhaustedError{err}}
 		}

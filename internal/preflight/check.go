@@ -39,6 +39,9 @@ func Check(cluster Cluster, hosts []Host) problem.List {
 		}
 		c.resources()
 		c.network()
+		if host.Machine.Server.Existing {
+			c.existing(hosts)
+		}
 		if c.ownership() {
 			c.ports()
 		}
@@ -123,7 +126,9 @@ func (c checker) resources() {
 	disk("/var/lib", c.Facts.dataMiB, dataMiB)
 }
 
-func ownDevice(name string) bool { return name == nodeapi.BridgeDevice || name == nodeapi.VXLANDevice }
+func ownDevice(name string) bool {
+	return name == nodeapi.BridgeDevice || name == nodeapi.VXLANDevice || name == nodeapi.WireGuardDevice
+}
 
 func (c checker) network() {
 	var have []string
@@ -135,7 +140,7 @@ func (c checker) network() {
 	next := "set its ip (nodeAddress in a manifest) to one of: " + strings.Join(have, ", ")
 	if address := c.Machine.Address; !address.IsValid() {
 		c.fault("address", "it has no IPv4 default route to take its address from", next)
-	} else if c.Facts.deviceOf(address) == "" {
+	} else if c.Facts.deviceOf(address) == "" && c.Machine.Server.VLAN == nil {
 		c.fault("address", address.String()+" is on none of its interfaces", next+"; an address that is translated to it goes in access_ip (accessAddress)")
 	}
 

@@ -42,6 +42,10 @@ func Describe(host spec.Host, facts *Facts, known *machine.Machine) machine.Mach
 	}
 	m.Address = cmp.Or(m.Address, facts.defaultAddress())
 	m.PeerAddress = cmp.Or(optionalAddress(host.AccessAddress), m.Address)
+	if host.Existing {
+		route, _ := facts.defaultRoute()
+		m.Traits.Uplink, m.Traits.SSHPort = cmp.Or(route.device, facts.deviceOf(facts.defaultAddress())), cmp.Or(facts.login.port, facts.sshPort())
+	}
 	switch {
 	case len(facts.firewalld) > 0:
 		m.Traits.Firewall, m.Traits.FirewalldZone = machine.Firewalld, facts.firewalldZone(facts.deviceOf(m.Address))

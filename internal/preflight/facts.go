@@ -52,6 +52,8 @@ type Facts struct {
 	addresses []address
 	routes    []route
 	listeners []listener
+	// login is the connection that the facts came through.
+	login login
 	// nameservers holds each resolver file's entries.
 	nameservers map[string][]netip.Addr
 
@@ -123,7 +125,7 @@ func parse(output string, before, after time.Time) (*Facts, error) {
 		osRelease: map[string]string{}, arch: text("arch"), glibc: strings.TrimPrefix(text("glibc"), "glibc "), instance: text("instance"),
 		clockOffset: time.UnixMilli(int64(seconds * 1000)).Sub(before.Add(doubt)), clockDoubt: doubt,
 		addresses: parseAddresses(sections["addresses"]), routes: parseRoutes(sections["routes"]),
-		listeners: parseListeners(sections["listeners"]), nameservers: map[string][]netip.Addr{},
+		listeners: parseListeners(sections["listeners"]), login: parseLogin(text("login")), nameservers: map[string][]netip.Addr{},
 		programs: sections["programs"], flags: sections["flags"], missingModules: sections["modules"],
 		clusterFiles: sections["cluster-files"], firewalld: sections["firewalld"],
 	}

@@ -19,6 +19,14 @@ section disks; df -Pk /opt/ /var/lib/ || df -Pk / /var/lib/
 section addresses; ip -o -4 address show
 section routes; ip -4 route show
 section listeners; ss -Hlntup
+# sudo drops this variable, and a process above it still has it.
+section login
+pid=$$
+while [ "${pid:-0}" -gt 1 ] && [ -z "${SSH_CONNECTION:-}" ]; do
+  SSH_CONNECTION=$(grep -azm1 '^SSH_CONNECTION=' "/proc/$pid/environ" | tr -d '\0')
+  pid=$(sed -n 's/^PPid:[[:space:]]*//p' "/proc/$pid/status")
+done
+echo "${SSH_CONNECTION#*=}"
 
 for file in /etc/resolv.conf /run/systemd/resolve/resolv.conf /run/NetworkManager/no-stub-resolv.conf; do
   section "$file"; show "$file"

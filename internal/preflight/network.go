@@ -135,17 +135,24 @@ func (f *Facts) deviceOf(wanted netip.Addr) string {
 	return ""
 }
 
+func (f *Facts) defaultRoute() (route, bool) {
+	defaults := slices.DeleteFunc(slices.Clone(f.routes), func(r route) bool { return r.to.Bits() != 0 })
+	if len(defaults) == 0 {
+		return route{}, false
+	}
+	return slices.MinFunc(defaults, func(a, b route) int { return cmp.Compare(a.metric, b.metric) }), true
+}
+
 // defaultAddress returns the address of the default route, or else the host's only one.
 func (f *Facts) defaultAddress() netip.Addr {
 	candidates := slices.DeleteFunc(slices.Clone(f.addresses), func(a address) bool { return !a.prefix.Addr().IsGlobalUnicast() })
-	defaults := slices.DeleteFunc(slices.Clone(f.routes), func(r route) bool { return r.to.Bits() != 0 })
-	if len(defaults) == 0 {
+	best, routed := f.defaultRoute()
+	if !routed {
 		if len(candidates) == 1 {
 			return candidates[0].prefix.Addr()
 		}
 		return netip.Addr{}
 	}
-	best := slices.MinFunc(defaults, func(a, b route) int { return cmp.Compare(a.metric, b.metric) })
 	var first, besideGateway netip.Addr
 	for _, a := range candidates {
 		if a.device == best.device {

@@ -31,10 +31,16 @@ func isCore(h Host) bool { return h.Machine.Has(spec.RoleControlPlane) || h.Mach
 // hosts and not with its square. Two running members have shown it already.
 func paths(hosts []Host, i int) map[string]path {
 	from, targets := hosts[i], map[string]path{}
+	if from.Machine.Server.VLAN != nil && !from.Running {
+		return nil // Its way to the others comes with its config.
+	}
 	for j, to := range hosts {
 		m := to.Machine
 		needed := isCore(from) || isCore(to) || j == (i+1)%len(hosts)
 		if j == i || !needed || from.Running && to.Running || to.Facts.deviceOf(m.Address) == "" || to.Facts.instance == from.Facts.instance {
+			continue
+		}
+		if m.Server.VLAN != nil && !to.Running {
 			continue
 		}
 		port := int(nodeconfig.Ports(m)[0].Number)
@@ -49,13 +55,13 @@ func paths(hosts []Host, i int) map[string]path {
 		if standIn {
 			port = to.Facts.sshPort()
 		}
-		targets[fmt.Sprintf("%s:%d", m.PeerAddress, port)] = path{peer: m.Name, standIn: standIn}
+		targets[fmt.Sprintf("%s:%d", m.AddressFrom(from.Machine), port)] = path{peer: m.Name, standIn: standIn}
 	}
 	return targets
 }
 
 // Reach has host i connect to its peers. A refused connection has arrived, and passes.
-// It also returns the addresses, other than its own two, that the host calls them from.
+// It also returns the addresses, other than its known ones, that the host calls them from.
 func Reach(ctx context.Context, hosts []Host, i int) (sources []netip.Addr, found problem.List) {
 	from, targets := hosts[i], paths(hosts, i)
 	if len(targets) == 0 || !from.Facts.HasProgram("ip") {
@@ -74,6 +80,7 @@ func Reach(ctx context.Context, hosts []Host, i int) (sources []netip.Addr, foun
 
 func readReach(from Host, targets map[string]path, output string) (sources []netip.Addr, found problem.List) {
 	sources = slices.Clone(from.Machine.SourceAddresses)
+	own := []netip.Addr{from.Machine.Address, from.Machine.PeerAddress, from.Machine.Server.PublicAddress}
 	for _, line := range slices.Sorted(strings.Lines(output)) {
 		words := strings.SplitN(strings.TrimSpace(line), " ", 3)
 		target, asked := targets[words[0]]
@@ -86,7 +93,7 @@ func readReach(from Host, targets map[string]path, output string) (sources []net
 				Cause: fmt.Sprintf("it cannot reach %s at %s: %s", target.peer, words[0], strings.ToLower(outcome)),
 				Next:  "check the routes and firewalls between them, or set ip (nodeAddress in a manifest) to addresses that they share",
 			})
-		} else if source := optionalAddress(words[1]); source.IsValid() && source != from.Machine.Address && source != from.Machine.PeerAddress {
+		} else if source := optionalAddress(words[1]); source.IsValid() && !slices.Contains(own, source) {
 			sources = append(sources, source)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"strings"
+
+	"github.com/slipway/slipway/internal/spec"
 )
 
 // Server is a machine that Slipway made on a cloud. Only the dialer's Key logs in to
@@ -37,6 +39,18 @@ func (d *Dialer) ConnectServer(ctx context.Context, server Server) (*Conn, error
 		return nil, err
 	}
 	return &Conn{link: connected, target: t, startLimit: d.limits.start, become: true}, nil
+}
+
+// ConnectWithDetour is Connect, but goes by way of a server if the host's port does not answer at all.
+func (d *Dialer) ConnectWithDetour(ctx context.Context, host spec.Host, server Server) (*Conn, error) {
+	t, err := d.resolve(host)
+	if err == nil {
+		t.detour, err = d.resolveServer(server, "bastion")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("host %s: %w", host.Name, err)
+	}
+	return d.connectHost(ctx, host, t)
 }
 
 // resolveServer takes from ~/.ssh/config only the way to the first server, such as a ProxyJump.

@@ -113,6 +113,10 @@ func (d *Dialer) Connect(ctx context.Context, host spec.Host) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("host %s: %w", host.Name, err)
 	}
+	return d.connectHost(ctx, host, t)
+}
+
+func (d *Dialer) connectHost(ctx context.Context, host spec.Host, t *target) (*Conn, error) {
 	connected, err := d.connect(ctx, t)
 	if err != nil {
 		return nil, err

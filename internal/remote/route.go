@@ -87,13 +87,25 @@ func (d *Dialer) open(ctx context.Context, t *target, patienceEnds time.Time) (c
 			return nil, nil, context.Cause(ctx)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, d.limits.dial)
-	defer cancel()
-	if conn, err = dial(ctx, "tcp", t.address()); err != nil {
-		release()
-		return nil, nil, explainDial(t, err)
+	limit := d.limits.dial
+	if t.detour != nil {
+		limit /= 3
 	}
-	return conn, release, nil
+	dialCtx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if conn, err = dial(dialCtx, "tcp", t.address()); err == nil {
+		return conn, release, nil
+	}
+	release()
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() && t.detour != nil {
+		around := *t
+		around.via, around.detour = t.detour, nil
+		// If this fails too, the direct way is the one to mend.
+		if conn, release, err := d.open(ctx, &around, patienceEnds); err == nil {
+			return conn, release, nil
+		}
+	}
+	return nil, nil, explainDial(t, err)
 }
 
 func (b *bastion) dial(ctx context.Context, network, address string) (net.Conn, error) {

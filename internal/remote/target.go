@@ -43,6 +43,8 @@ type target struct {
 
 	via          *target
 	proxyCommand string
+	// detour, if set, is the jump host to try when the port is silent.
+	detour *target
 }
 
 func (t *target) address() string { return net.JoinHostPort(t.host, strconv.Itoa(t.port)) }

@@ -8,7 +8,9 @@ import (
 )
 
 // OnCloud reports whether a provider that Slipway has makes the cluster's machines.
-func (c Config) OnCloud() bool { return c.Cluster.Spec.CloudProvider == CloudOpenStack || c.OnAWS() }
+func (c Config) OnCloud() bool {
+	return c.Cluster.Spec.CloudProvider == CloudOpenStack || c.OnAWS() || c.OnHetzner()
+}
 
 // OnAWS reports whether Auto Scaling makes the cluster's machines, which then configure themselves.
 func (c Config) OnAWS() bool { return c.Cluster.Spec.CloudProvider == CloudAWS }
@@ -23,7 +25,7 @@ const (
 	SubnetUtility SubnetType = "Utility"
 )
 
-// Subnet is one range of the cluster's network. After SetDefaults it has an ID or a CIDR.
+// Subnet is one range of the cluster's network. After SetDefaults it has an ID or a CIDR, except on Hetzner.
 type Subnet struct {
 	Name string `json:"name,omitempty"`
 	// ID names an existing subnet, which Slipway neither changes nor deletes.
@@ -106,7 +108,7 @@ const gossipSuffix = ".k8s.local"
 // publishesDNS reports whether the cluster has records in a zone of the cloud's.
 func (c Config) publishesDNS() bool {
 	s := c.Cluster.Spec
-	if !c.OnCloud() || s.Topology.DNS.Type == DNSNone {
+	if !c.OnCloud() || c.OnHetzner() || s.Topology.DNS.Type == DNSNone {
 		return false
 	}
 	if strings.HasSuffix(c.Name(), gossipSuffix) {
@@ -176,7 +178,8 @@ func (c Config) Place(group InstanceGroup, index int) Placement {
 	}
 	p.Zone = cmp.Or(p.Zone, p.Subnet.Zone)
 	wanted := g.AssociatePublicIP == nil || *g.AssociatePublicIP
-	p.Public = wanted && (g.Role == GroupBastion || p.Subnet.Type != SubnetPrivate) && c.Cluster.Spec.CloudConfig.OpenStack.ExternalNetwork() != ""
+	offered := c.OnHetzner() || c.Cluster.Spec.CloudConfig.OpenStack.ExternalNetwork() != ""
+	p.Public = wanted && offered && (g.Role == GroupBastion || p.Subnet.Type != SubnetPrivate)
 	if c.OnAWS() {
 		p.Public = c.HasPublicIP(group)
 	}

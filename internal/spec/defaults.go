@@ -111,7 +111,7 @@ func (g *InstanceGroup) setDefaults(cluster Cluster) {
 
 	s := &g.Spec
 	s.SysctlParameters = trimSysctls(s.SysctlParameters)
-	if cluster.Spec.CloudProvider == CloudMetal {
+	if cloud := cluster.Spec.CloudProvider; cloud == CloudMetal || cloud == CloudHetzner && g.ListsHosts() {
 		s.MinSize, s.MaxSize = new(len(s.Hosts)), new(len(s.Hosts))
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/slipway/slipway/internal/spec/source"
 )
@@ -96,7 +97,7 @@ func (s schema) addType(path string, of reflect.Type) {
 // readOn reports whether a cluster on the cloud has the field. Elsewhere it is only kept, whatever its shape.
 func readOn(cloud string, f reflect.StructField) bool {
 	only := f.Tag.Get("only")
-	return only == "" || only == cloud
+	return only == "" || slices.Contains(strings.Fields(only), cloud)
 }
 
 func (s schema) add(path string, row field) {
@@ -125,6 +126,9 @@ var (
 	schemas          = newSchemas(CloudMetal, hostClusterFields, hostGroupFields, hostCredentialFields)
 	openStackSchemas = newSchemas(CloudOpenStack, openStackClusterFields, openStackGroupFields, nil)
 	awsSchemas       = newSchemas(CloudAWS, awsClusterFields, awsGroupFields, nil)
+	hetznerSchemas   = sync.OnceValue(func() map[string]schema {
+		return newSchemas(CloudHetzner, hetznerClusterFields, hetznerGroupFields, nil)
+	})
 )
 
 func newSchemas(cloud string, cluster, group, credential []field) map[string]schema {
@@ -142,13 +146,24 @@ func schemasOf(cloud string) map[string]schema {
 		return openStackSchemas
 	case CloudAWS:
 		return awsSchemas
+	case CloudHetzner:
+		return hetznerSchemas()
 	}
 	return schemas
 }
 
+// typedField returns the Go field at a path, on whichever cloud has it.
+func typedField(kind, path string) (reflect.StructField, bool) {
+	if f, ok := awsSchemas[kind].types[path]; ok {
+		return f, true
+	}
+	f, ok := hetznerSchemas()[kind].types[path]
+	return f, ok
+}
+
 // IsList reports whether the field of a kind of document holds a list. The path has no indexes.
 func IsList(kind, path string) bool {
-	if f, ok := awsSchemas[kind].types[path]; ok {
+	if f, ok := typedField(kind, path); ok {
 		return f.Type.Kind() == reflect.Slice
 	}
 	return slices.Contains(strings.Fields(keptLists[kind]), path)

@@ -18,6 +18,7 @@ func (c Config) Hosts() []Host {
 		for _, host := range group.Spec.Hosts {
 			host = group.Complete(host)
 			host.SSH = host.SSH.Or(c.Cluster.Spec.SSH)
+			host.Existing = c.OnCloud()
 			hosts = append(hosts, host)
 		}
 	}
@@ -28,7 +29,9 @@ func (c Config) Hosts() []Host {
 // Complete gives a host its node name and what it inherits from the group.
 func (g InstanceGroup) Complete(host Host) Host {
 	host.Group = g.Metadata.Name
-	host.Address = cmp.Or(host.Address, host.Name)
+	if host.Robot == "" {
+		host.Address = cmp.Or(host.Address, host.Name)
+	}
 	host.Name = strings.ToLower(host.Name)
 	if len(host.Roles) == 0 {
 		host.Roles = g.Spec.Role.Roles()

@@ -15,7 +15,7 @@ type Networking struct {
 	Builtin *BuiltinNetworking `json:"builtin,omitempty"`
 	Calico  *Calico            `json:"calico,omitempty"`
 	// CNI leaves the pod network to the user.
-	CNI *struct{} `json:"cni,omitempty" only:"aws"`
+	CNI *struct{} `json:"cni,omitempty" only:"aws hetzner"`
 }
 
 // Name returns the key of the chosen network.
@@ -29,10 +29,15 @@ func (n Networking) Name() string {
 	return "builtin"
 }
 
-// BuiltinNetworking is the reference CNI plugins over the kernel's VXLAN device.
+// BuiltinNetworking is the reference CNI plugins over VXLAN or WireGuard.
 type BuiltinNetworking struct {
 	CNIVersion string `json:"cniVersion,omitempty"`
+	// WireGuard says between which nodes it takes the place of VXLAN. Empty means WireGuardAuto.
+	WireGuard string `json:"wireGuard,omitempty" oneOf:"Auto Always Never"`
 }
+
+// Values of BuiltinNetworking.WireGuard, besides Never. Auto is for nodes that reach each other over public addresses.
+const WireGuardAuto, WireGuardAlways = "Auto", always
 
 // Calico holds settings of the Calico network.
 type Calico struct {

@@ -8,6 +8,7 @@ import (
 // CloudConfig holds the settings that belong to one cloud.
 type CloudConfig struct {
 	OpenStack OpenStack `json:"openstack,omitzero"`
+	Hetzner   Hetzner   `json:"hetzner,omitzero" only:"hetzner"`
 
 	AWSEBSCSIDriver EBSCSIDriver `json:"awsEBSCSIDriver,omitzero" only:"aws"`
 	// ManageStorageClasses is true unless it is set.

@@ -11,6 +11,9 @@ import (
 // Kinds are the kinds of document that Slipway reads.
 var Kinds = []string{kindCluster, kindInstanceGroup, kindSSHCredential}
 
+// CloudNames are those of the clouds that have tables. In lower case, each is a cloudProvider.
+var CloudNames = []string{"AWS", "OpenStack", "Hetzner"}
+
 // Row says what becomes of some settings of users' files.
 type Row struct {
 	Names  []string
@@ -81,16 +84,17 @@ func JSONSchema() ([]byte, error) {
 
 // describe joins the tables of all clouds. Below a row of the one for hosts, any key is allowed.
 func describe(kind, path string, open bool) Values {
-	hosts, aws, openStack := schemas[kind], awsSchemas[kind], openStackSchemas[kind]
-	verdicts := []string{hosts.fields[path].verdict()}
-	for _, cloud := range [][2]string{{"AWS", aws.fields[path].verdict()}, {"OpenStack", openStack.fields[path].verdict()}} {
-		if verdict := cloud[1]; verdict != "" && verdict != verdicts[0] {
-			verdicts = append(verdicts, "on "+cloud[0]+", "+verdict)
+	hosts := schemas[kind]
+	verdicts, keys := []string{hosts.fields[path].verdict()}, slices.Clone(hosts.keys[path])
+	for _, cloud := range CloudNames {
+		table := schemasOf(strings.ToLower(cloud))[kind]
+		if verdict := table.fields[path].verdict(); verdict != "" && verdict != verdicts[0] {
+			verdicts = append(verdicts, "on "+cloud+", "+verdict)
 		}
+		keys = append(keys, table.keys[path]...)
 	}
-	description := strings.TrimPrefix(strings.Join(verdicts, ". "), ". ")
-	described, keys := Values{}, slices.Concat(hosts.keys[path], aws.keys[path], openStack.keys[path])
-	if typed, ok := aws.types[path]; ok && len(keys) == 0 {
+	description, described := strings.TrimPrefix(strings.Join(verdicts, ". "), ". "), Values{}
+	if typed, ok := typedField(kind, path); ok && len(keys) == 0 {
 		described = describeType(typed.Type, typed.Tag.Get("oneOf"))
 	} else if len(keys) > 0 {
 		open = open || hosts.fields[path].status != ""

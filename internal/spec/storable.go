@@ -2,20 +2,12 @@ package spec
 
 import "slices"
 
-// CloudHetzner is a cloud whose manifests Slipway writes and stores, but does not build yet.
-const CloudHetzner = "hetzner"
-
-// AwaitsProvider reports whether the cluster is for a cloud that this release can store but not build.
-func (c Config) AwaitsProvider() bool {
-	return c.Cluster.Spec.CloudProvider == CloudHetzner
-}
-
 // CheckStorable returns what keeps a spec out of the state store. kOps's scripts store first, edit, and
-// build later. So on a cloud, a refusal that can be waived stops only the build; and of a spec that
-// awaits its provider, only slips of the pen are kept out. Specs for AWS have always been stored on those terms.
+// build later. So on a cloud, a refusal that can be waived stops only the build; and of a spec for
+// AWS or Hetzner, only slips of the pen are kept out, as they always have been.
 func (l Loaded) CheckStorable() error {
 	switch {
-	case l.Config.AwaitsProvider(), l.Config.OnAWS():
+	case l.Config.OnHetzner(), l.Config.OnAWS():
 		l.Settings = slices.DeleteFunc(slices.Clone(l.Settings), func(s Setting) bool { return !s.Unknown })
 		return l.checkWith((*validator).documents)
 	case l.Config.OnCloud():

@@ -75,11 +75,15 @@ func cutRange(whole netip.Prefix, extra int) (parts []netip.Prefix) {
 
 func (s *ClusterSpec) setCloudDefaults() {
 	s.Subnets = slices.Clone(s.Subnets)
+	onHetzner := s.CloudProvider == CloudHetzner
 	for i := range s.Subnets {
+		if onHetzner {
+			s.Subnets[i].Type = cmp.Or(s.Subnets[i].Type, SubnetPublic)
+		}
 		s.Subnets[i].Type = cmp.Or(s.Subnets[i].Type, SubnetPrivate)
 	}
 	// Validate says why a subnet is left without a range.
-	if network, err := parseRange(s.NetworkCIDR); err == nil {
+	if network, err := parseRange(s.NetworkCIDR); err == nil && !onHetzner {
 		if divided, err := DivideNetwork(network, s.Subnets); err == nil {
 			s.Subnets = divided
 		}

@@ -2,7 +2,7 @@ package spec
 
 const (
 	notImplemented  = "not implemented by this release"
-	needsCloud      = "describes cloud resources, which this release creates on AWS and OpenStack only"
+	needsCloud      = "describes cloud resources, which Slipway creates on AWS, OpenStack and Hetzner only"
 	bookkeeping     = "bookkeeping with no effect on the cluster"
 	findsWithoutDNS = "nodes find the API servers without DNS"
 	droppedByKops   = "current kOps has no such field, and it has no effect there either"
@@ -74,6 +74,16 @@ const (
 	instanceKeys = `instanceMetadata detailedInstanceMonitoring suspendProcesses instanceProtection instanceInterruptionBehavior cpuCredits
 		compressUserData capacityRebalance autoscale autoscalePriority manager`
 )
+
+// otherCloudsClusterPaths have no effect on OpenStack and Hetzner.
+var otherCloudsClusterPaths = under("spec", "additionalPolicies externalPolicies iam.permissionsBoundary iam.serviceAccountExternalPermissions") +
+	under("spec.subnets", "egress publicIP additionalRoutes") + under("spec.etcdClusters.etcdMembers", "volumeIops volumeThroughput kmsKeyId") +
+	under("spec.api.loadBalancer", "class idleTimeoutSeconds crossZoneLoadBalancing subnets accessLog") + " spec.topology.bastion.idleTimeoutSeconds" +
+	under("spec.cloudConfig", `awsEBSCSIDriver azure disableSecurityGroupIngress elbSecurityGroup gceServiceAccount gcpPDCSIDriver multizone
+			nodeIPFamilies nodeInstancePrefix nodeTags spotinstOrientation spotinstProduct`)
+
+var noWireGuard = field{paths: "spec.networking.builtin.wireGuard", same: []string{WireGuardAuto, Never}, status: Refused,
+	reason: "the nodes share the cloud's own network, on which Slipway uses VXLAN; Calico can encrypt it, with wireguardEnabled"}
 
 var inPlace = field{paths: "spec.rollingUpdate.maxSurge", status: Ignored, reason: "machines are updated in place, so none is added meanwhile"}
 

@@ -37,11 +37,8 @@ var openStackClusterFields = []field{
 		" spec.cloudControllerManager spec.cloudConfig.manageStorageClasses", status: Ignored, reason: noController},
 	{paths: openStackPath + ".blockStorage.bs-version", same: []string{"v3", "auto"}, status: Ignored, reason: "Slipway uses version 3 of Cinder's API, the only one left"},
 	{paths: openStackPath + ".loadbalancer.useOctavia", same: on, status: Ignored, reason: "load balancers are always Octavia's, since Neutron no longer has any"},
-	{status: Ignored, reason: otherClouds, paths: under("spec", "additionalPolicies externalPolicies iam.permissionsBoundary iam.serviceAccountExternalPermissions") +
-		under("spec.subnets", "egress publicIP additionalRoutes") + under("spec.etcdClusters.etcdMembers", "volumeIops volumeThroughput kmsKeyId") +
-		under("spec.api.loadBalancer", "class idleTimeoutSeconds crossZoneLoadBalancing subnets accessLog") + " spec.topology.bastion.idleTimeoutSeconds" +
-		under("spec.cloudConfig", `awsEBSCSIDriver azure disableSecurityGroupIngress elbSecurityGroup gceServiceAccount gcpPDCSIDriver multizone
-			nodeIPFamilies nodeInstancePrefix nodeTags spotinstOrientation spotinstProduct`)},
+	{status: Ignored, reason: otherClouds, paths: otherCloudsClusterPaths},
+	noWireGuard,
 }
 
 // openStackGroupFields take the place of hostGroupFields.

@@ -48,6 +48,8 @@ func (d *decoder) translateCluster(cluster *Cluster, written *source.Node, dir s
 		d.judgeOpenStack(*cluster)
 	case CloudAWS:
 		d.judgeAWS(*cluster, written)
+	case CloudHetzner:
+		d.judgeHetzner(*s)
 	default:
 		d.judgeAccess(written)
 	}
@@ -77,7 +79,7 @@ func (d *decoder) judgeVersion(path, component, version string) {
 }
 
 func (d *decoder) judgeBatch(policy RollingUpdate) {
-	if d.cloud != CloudOpenStack && d.cloud != CloudAWS && (policy.MaxUnavailable == "0" || policy.MaxUnavailable == "0%") {
+	if !slices.Contains([]string{CloudOpenStack, CloudAWS, CloudHetzner}, d.cloud) && (policy.MaxUnavailable == "0" || policy.MaxUnavailable == "0%") {
 		d.revise("spec.rollingUpdate.maxUnavailable", Translated, "machines are updated in place, so one at a time is unavailable", false)
 	}
 }
@@ -158,8 +160,10 @@ func (d *decoder) translateGroup(group *InstanceGroup, dir string) {
 		d.judgeOpenStackGroup(*group)
 	case d.cloud == CloudAWS:
 		d.judgeAWSGroup(*group)
+	case d.cloud == CloudHetzner:
+		d.judgeHetznerGroup(*group)
 	case group.Spec.Role == GroupBastion:
-		d.revise("spec.role", Refused, "this release creates bastions on AWS and OpenStack only; remove the group, and name an existing jump host in spec.ssh.bastion", true)
+		d.revise("spec.role", Refused, "this release creates bastions on a cloud only; remove the group, and name an existing jump host in spec.ssh.bastion", true)
 	}
 	d.judgeBatch(group.Spec.RollingUpdate)
 	d.revise("metadata.labels."+clusterLabel, Applied, "", false)

@@ -13,6 +13,7 @@ const (
 	CloudLocal     = "local"
 	CloudOpenStack = "openstack"
 	CloudAWS       = "aws"
+	CloudHetzner   = "hetzner"
 )
 
 // Config is a cluster with its instance groups.
@@ -264,6 +265,8 @@ type Host struct {
 	Name string `json:"name"`
 	// Address is where SSH goes: an address, a name or an alias of ~/.ssh/config.
 	Address string `json:"address,omitempty"`
+	// Robot names a dedicated server of Hetzner's: its number, name or main address.
+	Robot string `json:"robot,omitempty" only:"hetzner"`
 	// NodeAddress is the address that services bind to. When it is empty, the
 	// address of the host's default route is used.
 	NodeAddress string `json:"nodeAddress,omitempty"`
@@ -277,6 +280,8 @@ type Host struct {
 
 	// Group is the name of the host's instance group. Config.Hosts fills it in.
 	Group string `json:"-"`
+	// Existing says that the cluster is on a cloud, which did not make this machine. Config.Hosts fills it in too.
+	Existing bool `json:"-"`
 }
 
 // SSH says how to log in. What it leaves empty comes from ~/.ssh/config.

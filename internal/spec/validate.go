@@ -103,12 +103,12 @@ func (v *validator) each(path string, items []string, check func(string) error) 
 
 func checkCloud(cloud string) error {
 	switch cloud {
-	case CloudMetal, CloudLocal, CloudOpenStack, CloudAWS:
+	case CloudMetal, CloudLocal, CloudOpenStack, CloudAWS, CloudHetzner:
 		return nil
 	case "":
-		return errors.New("not set; use metal for hosts that you reach over SSH, aws, openstack or local")
+		return errors.New("not set; use metal for hosts that you reach over SSH, aws, openstack, hetzner or local")
 	}
-	return fmt.Errorf("%q is not supported by this release; use metal for hosts that you reach over SSH, aws, openstack or local", cloud)
+	return fmt.Errorf("%q is not supported by this release; use metal for hosts that you reach over SSH, aws, openstack, hetzner or local", cloud)
 }
 
 func (v *validator) cluster() {

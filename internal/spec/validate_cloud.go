@@ -38,7 +38,11 @@ func (v *validator) cloud() {
 		v.aws()
 		return
 	}
-	v.openStack()
+	if v.Config.OnHetzner() {
+		v.hetzner()
+	} else {
+		v.openStack()
+	}
 	if !v.storing {
 		v.sshAccess()
 	}
@@ -72,7 +76,8 @@ func checkAccess(text string) error {
 // sshAccess makes sure that Slipway itself can log in. A security group of the user's may admit it too.
 func (v *validator) sshAccess() {
 	admitted := slices.ContainsFunc(AccessRanges(v.Config.Cluster.Spec.SSHAccess), func(p netip.Prefix) bool { return p.Addr().Is4() })
-	if !admitted && !slices.ContainsFunc(v.Config.Groups, func(g InstanceGroup) bool { return len(g.Spec.AdditionalSecurityGroups) > 0 }) {
+	byGroup := !v.Config.OnHetzner() && slices.ContainsFunc(v.Config.Groups, func(g InstanceGroup) bool { return len(g.Spec.AdditionalSecurityGroups) > 0 })
+	if !admitted && !byGroup {
 		v.failf("spec.sshAccess", "lists no IPv4 range, which admits nobody, and Slipway sets servers up over SSH; add the range that you run Slipway from")
 	}
 }
@@ -84,11 +89,7 @@ func (v *validator) subnets() {
 		v.check("spec.networkCIDR", err)
 	}
 	if len(s.Subnets) == 0 || len(s.Subnets) > maxSubnets {
-		zone := "nova"
-		if v.Config.OnAWS() {
-			zone = "eu-west-1a"
-		}
-		v.failf("spec.subnets", "a cluster has 1 to %d subnets, such as {name: %s, zone: %[2]s, type: Private, cidr: 10.0.0.0/24}", maxSubnets, zone)
+		v.failf("spec.subnets", "a cluster has 1 to %d subnets, such as %s", maxSubnets, exampleSubnets[s.CloudProvider])
 		return
 	}
 	for i, subnet := range s.Subnets {
@@ -101,6 +102,7 @@ func (v *validator) subnets() {
 			v.failf(path+".name", "two subnets are called %q; rename one", subnet.Name)
 		}
 		switch {
+		case v.Config.OnHetzner():
 		case subnet.CIDR != "":
 			v.subnetRange(path+".cidr", subnet, earlier)
 		case subnet.ID != "":
@@ -114,6 +116,12 @@ func (v *validator) subnets() {
 }
 
 const maxSubnets = 100
+
+var exampleSubnets = map[string]string{
+	CloudAWS:       "{name: eu-west-1a, zone: eu-west-1a, type: Private, cidr: 10.0.0.0/24}",
+	CloudOpenStack: "{name: nova, zone: nova, type: Private, cidr: 10.0.0.0/24}",
+	CloudHetzner:   "{name: fsn1, zone: fsn1, type: Public}",
+}
 
 func (v *validator) subnetRange(path string, subnet Subnet, earlier []Subnet) {
 	prefix, err := parseRange(subnet.CIDR)
@@ -243,7 +251,7 @@ func (v *validator) cloudGroup(group InstanceGroup) {
 			v.check(at+".content", errors.New("is empty; fill it in, or remove the part"))
 		}
 	}
-	if v.Config.OnAWS() {
+	if s.CloudProvider != CloudOpenStack {
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(group.Metadata.Annotations)) {

@@ -89,7 +89,7 @@ func (v *validator) group(group InstanceGroup, taken claims) {
 	v.machineSettings(path, s.SysctlParameters, s.FileAssets, s.Hooks)
 	v.typed(path+".kubelet", reflect.ValueOf(s.Kubelet), "")
 	v.typed(path+".rollingUpdate", reflect.ValueOf(s.RollingUpdate), "")
-	if cloud := v.Config.Cluster.Spec.CloudProvider; (cloud == CloudLocal || v.Config.OnCloud()) && len(s.Hosts) > 0 {
+	if cloud := v.Config.Cluster.Spec.CloudProvider; (cloud == CloudLocal || v.Config.OnCloud() && !v.Config.OnHetzner()) && len(s.Hosts) > 0 {
 		v.failf(path+".hosts", "cloudProvider %s makes its own machines; give minSize instead, or use cloudProvider metal", cloud)
 	}
 	for i, host := range s.Hosts {
@@ -100,7 +100,10 @@ func (v *validator) group(group InstanceGroup, taken claims) {
 func (v *validator) host(path string, group InstanceGroup, host Host, taken claims) {
 	v.check(path+".name", checkNodeName(host.Name))
 	v.claim(taken, path+".name", fmt.Sprintf("node name %q", strings.ToLower(host.Name)), host.Name)
-	if host.Address != "" || isHostName(host.Name) {
+	if host.Robot != "" {
+		v.claim(taken, path+".robot", fmt.Sprintf("dedicated server %q", host.Robot), host.Name)
+	}
+	if host.Address != "" || host.Robot == "" && isHostName(host.Name) {
 		address := cmp.Or(host.Address, host.Name)
 		v.check(path+".address", checkSSHAddress(address))
 		port := cmp.Or(host.SSH.Port, v.Config.Cluster.Spec.SSH.Port, 22)

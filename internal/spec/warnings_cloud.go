@@ -9,9 +9,12 @@ import (
 // warnOfCloud is the part of Warnings for a valid, defaulted cluster on a cloud.
 func (c Config) warnOfCloud(warn func(format string, args ...any)) {
 	s := c.Cluster.Spec
-	if c.OnAWS() {
+	switch {
+	case c.OnAWS():
 		c.warnOfAWS(warn)
-	} else {
+	case c.OnHetzner():
+		c.warnOfPrivateServers(warn, "a group with role Bastion (--bastion) or Public subnets")
+	default:
 		c.warnOfReach(warn)
 		c.warnOfOpenStack(warn)
 	}
@@ -53,9 +56,13 @@ func (c Config) warnOfReach(warn func(format string, args ...any)) {
 			"name an external network in cloudConfig.openstack.router.externalNetwork (--os-ext-net), or an existing one in networkID (--network-id)")
 		return
 	}
+	c.warnOfPrivateServers(warn, "router.externalNetwork (--os-ext-net), and a group with role Bastion (--bastion) or Public subnets")
+}
+
+func (c Config) warnOfPrivateServers(warn func(format string, args ...any), wayIn string) {
 	var private []string
 	for _, group := range c.Groups {
-		if group.Size() == 0 || c.HasBastion() && group.Spec.Role != GroupBastion {
+		if group.Size() == 0 || group.ListsHosts() || c.HasBastion() && group.Spec.Role != GroupBastion {
 			continue
 		}
 		for i := range min(group.Size(), maxSubnets) {
@@ -67,6 +74,6 @@ func (c Config) warnOfReach(warn func(format string, args ...any)) {
 	}
 	if len(private) > 0 {
 		warn("Slipway reaches the servers of %s only at their private addresses, so it must run in that network or over a VPN; "+
-			"from elsewhere it needs router.externalNetwork (--os-ext-net), and a group with role Bastion (--bastion) or Public subnets", strings.Join(private, ", "))
+			"from elsewhere it needs %s", strings.Join(private, ", "), wayIn)
 	}
 }

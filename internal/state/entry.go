@@ -41,6 +41,8 @@ type Status struct {
 	// Started says that nodes may have been started from this entry. From then on
 	// the settings that a running cluster cannot change are fixed.
 	Started bool `json:"started,omitempty"`
+	// KnowsWireGuard says that a Slipway with WireGuard started the cluster. An older cluster keeps VXLAN until its spec asks.
+	KnowsWireGuard bool `json:"knowsWireGuard,omitempty"`
 	// FirstQuorum is when etcd first had a quorum. From then on, blank disks never
 	// start a cluster.
 	FirstQuorum time.Time `json:"firstQuorum,omitzero"`
@@ -87,3 +89,9 @@ type Member struct {
 
 // Name returns the cluster's name.
 func (e *Entry) Name() string { return e.Config.Name() }
+
+// SpecHost returns the member's host, with the fields that are stored beside it.
+func (m Member) SpecHost() spec.Host {
+	m.Host.Group, m.Host.Existing = m.Group, m.Machine.Server.Existing
+	return m.Host
+}

@@ -7,11 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/netip"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,12 +31,10 @@ const (
 
 // aws is the cloud of a lab: moto, in the lab's own network namespace.
 type aws struct {
-	lab
-	lifeline *os.File
+	daemons
 	// kit is hack/aws, and tools the folder with moto and tofu.
 	kit, tools string
 	api        netip.AddrPort
-	daemons    []*daemon
 }
 
 type awsAccount struct{ ID, Key, Secret, Bucket string }
@@ -104,39 +100,11 @@ func (a *aws) startWatcher(ctx context.Context, network *os.File) error {
 	return err
 }
 
-func (a *aws) startIn(network *os.File, name string, environment []string, program string, arguments ...string) (d *daemon, err error) {
-	command := exec.Command(program, arguments...)
-	command.Stdin, command.SysProcAttr = a.lifeline, &syscall.SysProcAttr{Setsid: true}
-	command.Env = slices.Concat(environment, []string{"PATH=" + os.Getenv("PATH")})
-	err = engine.InNetwork(network, func() (err error) {
-		if d, err = a.startDaemon(name, command); err == nil {
-			a.daemons = append(a.daemons, d)
-		}
-		return err
-	})
-	return d, err
-}
-
-func (a *aws) stop() {
-	for _, d := range slices.Backward(a.daemons) {
-		d.stop()
-	}
-}
-
 // firstAccount waits for moto, and makes CMD's account.
 func firstAccount(ctx context.Context, network *os.File, moto *daemon, machines bool) (account awsAccount, err error) {
 	ctx, cancel := context.WithTimeout(ctx, motoPatience)
 	defer cancel()
-	client := http.Client{Transport: &http.Transport{
-		DisableKeepAlives: true,
-		DialContext: func(ctx context.Context, _, address string) (conn net.Conn, err error) {
-			err = engine.InNetwork(network, func() (err error) {
-				conn, err = new(net.Dialer).DialContext(ctx, "tcp4", address)
-				return err
-			})
-			return conn, err
-		},
-	}}
+	client := clientIn(network)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, fmt.Sprintf("http://%s/accounts?machines=%t", awsControl, machines), nil)
 	if err != nil {
 		return account, err

@@ -3,11 +3,18 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
+
+	"github.com/slipway/slipway/internal/cloud/local/engine"
 )
 
 // daemon is a process that runs for as long as the lab.
@@ -54,4 +61,44 @@ func (d *daemon) stop() {
 	d.stopping.Store(true)
 	_ = d.process.Kill() // it may have ended
 	<-d.ended
+}
+
+// daemons are those of a cloud that runs in the lab's own network namespace.
+type daemons struct {
+	lab
+	lifeline *os.File
+	started  []*daemon
+}
+
+func (all *daemons) startIn(network *os.File, name string, environment []string, program string, arguments ...string) (d *daemon, err error) {
+	command := exec.Command(program, arguments...)
+	command.Stdin, command.SysProcAttr = all.lifeline, &syscall.SysProcAttr{Setsid: true}
+	command.Env = slices.Concat(environment, []string{"PATH=" + os.Getenv("PATH")})
+	err = engine.InNetwork(network, func() (err error) {
+		if d, err = all.startDaemon(name, command); err == nil {
+			all.started = append(all.started, d)
+		}
+		return err
+	})
+	return d, err
+}
+
+func (all *daemons) stop() {
+	for _, d := range slices.Backward(all.started) {
+		d.stop()
+	}
+}
+
+// clientIn returns an HTTP client whose connections start in a network namespace.
+func clientIn(network *os.File) *http.Client {
+	return &http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, address string) (conn net.Conn, err error) {
+			err = engine.InNetwork(network, func() (err error) {
+				conn, err = new(net.Dialer).DialContext(ctx, "tcp4", address)
+				return err
+			})
+			return conn, err
+		},
+	}}
 }

@@ -22,6 +22,7 @@ var errUsage = errors.New(`usage:
   hack/lab hosts N -- CMD...            run CMD beside N bare machines
   hack/lab openstack -- CMD...          run CMD beside an OpenStack whose servers boot as machines
   hack/lab aws -- CMD...                run CMD beside an AWS (moto) whose instances boot as machines
+  hack/lab hetzner -- CMD...            run CMD beside a stand-in for Hetzner whose servers boot as machines
   hack/lab power off|on|wipe ADDRESS    inside CMD: cut the power, boot, or boot a fresh disk
   hack/lab exec SERVER CMD...           inside a cloud's CMD: run a command as root on a server
   hack/lab name NAME ADDRESS            inside CMD: add a DNS record`)
@@ -51,14 +52,14 @@ func dispatch(args []string) (status int, err error) {
 		return runOpenStack(args[2:])
 	case len(args) > 2 && args[0] == "aws" && args[1] == "--":
 		return runAWS(args[2:])
+	case len(args) > 2 && args[0] == "hetzner" && args[1] == "--":
+		return runHetzner(args[2:])
 	case len(args) == 3 && args[0] == "power":
 		return 0, power(engine.PowerAction(args[1]), args[2])
 	case len(args) > 2 && args[0] == "exec":
 		return execute(args[1], args[2:])
 	case len(args) == 3 && args[0] == "name":
 		return 0, addName(args[1], args[2])
-	case len(args) > 0 && args[0] == "hetzner":
-		return 0, errors.New("the hetzner lab is not available; `hack/lab hosts`, `hack/lab openstack` and `hack/lab aws` are")
 	}
 	return 0, errUsage
 }
@@ -67,7 +68,7 @@ func dispatch(args []string) (status int, err error) {
 func enclosingLab() (lab, error) {
 	dir := os.Getenv("LAB_DIR")
 	if dir == "" {
-		return lab{}, errors.New("this works only inside the CMD of `hack/lab hosts N -- CMD` or `hack/lab openstack|aws -- CMD`")
+		return lab{}, errors.New("this works only inside the CMD of `hack/lab hosts N -- CMD` or `hack/lab openstack|aws|hetzner -- CMD`")
 	}
 	return lab{dir: dir}, nil
 }

@@ -191,7 +191,7 @@ func (r trial) differsWithout(example int, holder object, keys []string) bool {
 func takesEffect(status spec.Status) bool { return status == spec.Applied || status == spec.Translated }
 
 func TestEverySettingThatIsSaidToTakeEffectDoes(t *testing.T) {
-	trial := newTrial(t, examples(), outcome)
+	trial := newTrial(t, append(examples(), small("networking: {builtin: {wireGuard: Always}}", oneHost)), outcome)
 	for _, kind := range []string{"Cluster", "InstanceGroup"} {
 		for _, row := range spec.Table(kind) {
 			for _, path := range row.Names {

@@ -34,7 +34,11 @@ func outcome(t *testing.T, config spec.Config) (string, error) {
 	}
 	done := []any{assets.NewSource(s.Assets.FileRepository, nil).String(), s.CertificateLifetime}
 	if config.OnCloud() {
-		resources, err := cloudOutcome(config)
+		describe := cloudOutcome
+		if config.OnHetzner() {
+			describe = hetznerOutcome
+		}
+		resources, err := describe(config)
 		if err != nil {
 			return "", err
 		}

@@ -86,7 +86,7 @@ func TestCompatibilityPage(t *testing.T) {
 			writeRow(page, shorten(row.Names), row.Status, row.Reason, when(len(row.Same) > 0, "accepted with "+code(row.Same)))
 		}
 	}
-	for _, cloud := range []string{"AWS", "OpenStack"} {
+	for _, cloud := range spec.CloudNames {
 		for _, kind := range spec.Kinds {
 			fmt.Fprintf(page, "\n## %s on %s\n\nThese rows take the place of those above.\n\n| Setting | Status | Note |\n|---|---|---|\n", kind, cloud)
 			for _, row := range spec.CloudTable(strings.ToLower(cloud), kind) {

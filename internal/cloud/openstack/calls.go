@@ -69,10 +69,3 @@ func (c *cluster) await(ctx context.Context, what string, limit time.Duration, c
 func (c *cluster) retry(ctx context.Context, what string, call func(context.Context) error) error {
 	return plan.Retry(ctx, c.report, what, func(ctx context.Context) error { return classify(call(ctx)) })
 }
-
-// silence is the reporter of calls that have none.
-type silence struct{}
-
-func (silence) Detail(string, ...any) {}
-func (silence) Waiting(string, error) {}
-func (silence) Warn(string, ...any)   {}

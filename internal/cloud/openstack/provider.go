@@ -47,10 +47,7 @@ func (p *Provider) open(request cloud.Request, report plan.Reporter) (*cluster, 
 	if request.ClusterID == "" {
 		return nil, errors.New("the cluster has no ID")
 	}
-	if report == nil {
-		report = silence{}
-	}
-	return &cluster{Provider: p, Request: request, report: report}, nil
+	return &cluster{Provider: p, Request: request, report: plan.OrSilent(report)}, nil
 }
 
 // kinds returns all that update manages.

@@ -24,6 +24,9 @@ type Place struct {
 func Places(config spec.Config, surge map[string]int) []Place {
 	var places []Place
 	for _, group := range config.Groups {
+		if config.OnHetzner() && group.ListsHosts() {
+			continue
+		}
 		name := group.Metadata.Name
 		for index := range group.Size() + max(surge[name], 0) {
 			places = append(places, Place{name + "-" + strconv.Itoa(index+1), group, config.Place(group, index)})

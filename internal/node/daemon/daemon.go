@@ -25,6 +25,7 @@ import (
 	"github.com/slipway/slipway/internal/node/renewal"
 	"github.com/slipway/slipway/internal/node/system"
 	"github.com/slipway/slipway/internal/node/upkeep"
+	"github.com/slipway/slipway/internal/node/vlan"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/pki"
 	"github.com/slipway/slipway/internal/wait"
@@ -46,12 +47,14 @@ func Run(ctx context.Context) error {
 	}
 	jobs := &jobs{problems: map[string]error{}}
 	jobs.start(ctx, "firewall", repairInterval, nil, bounded(podnet.KeepFirewall))
+	if config.VLAN {
+		jobs.start(ctx, "vSwitch", repairInterval, nil, func(context.Context) error { return vlan.Keep() })
+	}
 	if config.PodCIDR.IsValid() {
-		api, err := client(nodeapi.AgentCertificate)
+		network, err := newNetwork(config)
 		if err != nil {
 			return err
 		}
-		network := newNetwork(config, api)
 		jobs.startWatch(ctx, network)
 		jobs.start(ctx, "pod network", repairInterval, network.changed, bounded(network.sync))
 	}
@@ -160,7 +163,12 @@ func (j *jobs) startWatch(ctx context.Context, network *network) {
 func (j *jobs) startIssuer(ctx context.Context, config nodeapi.AgentConfig) {
 	const name = "certificate issuer"
 	j.start(ctx, name, time.Second, nil, func(ctx context.Context) error {
-		listener, err := net.Listen("tcp", netip.AddrPortFrom(config.Address, nodeapi.PortIssuer).String())
+		address := config.Address
+		if config.WireGuard != nil && config.WireGuard.PublicAddress.IsValid() {
+			// Some workers call the public address. The firewall admits the cluster alone at either.
+			address = netip.IPv4Unspecified()
+		}
+		listener, err := net.Listen("tcp4", netip.AddrPortFrom(address, nodeapi.PortIssuer).String())
 		if err != nil {
 			return err
 		}

@@ -16,9 +16,11 @@ import (
 
 // network follows the Node list, and keeps the pod network in step with it.
 type network struct {
-	config  nodeapi.AgentConfig
-	api     *kubeapi.Client
-	changed chan struct{}
+	config nodeapi.AgentConfig
+	api    *kubeapi.Client
+	// asKubelet may change this machine's own Node.
+	asKubelet *kubeapi.Client
+	changed   chan struct{}
 
 	mu sync.Mutex
 	// peers is nil until one whole list has been read. While the API is away it stays
@@ -26,8 +28,13 @@ type network struct {
 	peers map[string]podnet.Peer
 }
 
-func newNetwork(config nodeapi.AgentConfig, api *kubeapi.Client) *network {
-	return &network{config: config, api: api, changed: make(chan struct{}, 1)}
+func newNetwork(config nodeapi.AgentConfig) (*network, error) {
+	api, err := client(nodeapi.AgentCertificate)
+	if err != nil {
+		return nil, err
+	}
+	asKubelet, err := client(nodeapi.KubeletCertificate)
+	return &network{config: config, api: api, asKubelet: asKubelet, changed: make(chan struct{}, 1)}, err
 }
 
 func (n *network) wake() {
@@ -85,7 +92,7 @@ func (n *network) sync(ctx context.Context) error {
 	delete(peers, n.config.Name)
 	others := slices.Collect(maps.Values(peers))
 
-	mtu, overlayErr := podnet.SyncOverlay(n.config.Address, self, others)
+	mtu, overlayErr := n.syncOverlay(ctx, self, others)
 	if err := errors.Join(overlayErr, podnet.AdmitPeers(ctx, others), podnet.AllowForwarding(ctx, n.config.PodCIDR)); err != nil {
 		return err
 	}

@@ -51,6 +51,7 @@ func AllowForwarding(ctx context.Context, cluster netip.Prefix) error {
 	rules := []string{
 		fmt.Sprintf("-A %s -i %s -j ACCEPT", forwardChain, nodeapi.BridgeDevice),
 		fmt.Sprintf("-A %s -i %s -j ACCEPT", forwardChain, nodeapi.VXLANDevice),
+		fmt.Sprintf("-A %s -i %s -j ACCEPT", forwardChain, nodeapi.WireGuardDevice),
 		fmt.Sprintf("-A %s -d %s -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT", forwardChain, cluster),
 	}
 	_, err := system.Run(ctx, "", "iptables", "-w", "-C", "FORWARD", "-j", forwardChain)

@@ -2,6 +2,7 @@ package podnet
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -18,14 +19,14 @@ const (
 	vxlanOverhead = 50
 )
 
-// SyncOverlay makes the kernel's devices and routes match the peers, which do not
-// include this node. It returns the MTU for pods.
-func SyncOverlay(address netip.Addr, self Peer, peers []Peer) (int, error) {
+// SyncVXLAN makes the kernel's devices and routes match the peers, which do not include
+// this node. A pathMTU other than zero bounds the uplink's. It returns the MTU for pods.
+func SyncVXLAN(address netip.Addr, pathMTU int, self Peer, peers []Peer) (int, error) {
 	mtu, err := uplinkMTU(address)
 	if err != nil {
 		return 0, err
 	}
-	mtu -= vxlanOverhead
+	mtu = min(mtu, cmp.Or(pathMTU, mtu)) - vxlanOverhead
 	device, err := ensureDevice(address, self, mtu)
 	if err != nil {
 		return 0, fmt.Errorf("setting up the device %s: %w", nodeapi.VXLANDevice, err)
@@ -95,17 +96,28 @@ func ensureDevice(address netip.Addr, self Peer, mtu int) (netlink.Link, error) 
 			return nil, err
 		}
 	}
+	return device, raise(device, self, mtu)
+}
+
+// raise gives a device of the overlay its MTU and address, and brings it up.
+func raise(device netlink.Link, self Peer, mtu int) error {
 	if device.Attrs().MTU != mtu {
 		if err := netlink.LinkSetMTU(device, mtu); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	// The node's own packets to other nodes' pods come from this address.
-	err = netlink.AddrAdd(device, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(self.Pods.Addr(), 32))})
-	if err != nil && !errors.Is(err, unix.EEXIST) {
-		return nil, err
+	// The node's own packets to other nodes' pods come from this address, so it may have no earlier one.
+	own := &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(self.Pods.Addr(), 32))}
+	if err := netlink.AddrAdd(device, own); err != nil && !errors.Is(err, unix.EEXIST) {
+		return err
 	}
-	return device, netlink.LinkSetUp(device)
+	have, err := netlink.AddrList(device, netlink.FAMILY_V4)
+	for _, address := range have {
+		if !address.IP.Equal(own.IP) {
+			err = errors.Join(err, netlink.AddrDel(device, &address))
+		}
+	}
+	return errors.Join(err, netlink.LinkSetUp(device))
 }
 
 func syncNeighbours(index, family int, want []netlink.Neigh) error {
@@ -159,18 +171,24 @@ func syncRoutes(device netlink.Link, missing map[string]*netlink.Route) error {
 }
 
 // RemoveDevices deletes the network's devices, and with them its routes.
-func RemoveDevices() error {
-	for _, name := range []string{nodeapi.VXLANDevice, nodeapi.BridgeDevice, "vxlan.calico", "wireguard.cali"} {
-		device, err := netlink.LinkByName(name)
-		if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
-			continue
-		}
-		if err == nil {
-			err = netlink.LinkDel(device)
-		}
-		if err != nil {
-			return fmt.Errorf("removing the device %s: %w", name, err)
-		}
+func RemoveDevices() (err error) {
+	for _, name := range []string{nodeapi.VXLANDevice, nodeapi.WireGuardDevice, nodeapi.BridgeDevice, "vxlan.calico", "wireguard.cali"} {
+		err = errors.Join(err, RemoveDevice(name))
+	}
+	return err
+}
+
+// RemoveDevice deletes a device if it is there.
+func RemoveDevice(name string) error {
+	device, err := netlink.LinkByName(name)
+	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
+		return nil
+	}
+	if err == nil {
+		err = netlink.LinkDel(device)
+	}
+	if err != nil {
+		return fmt.Errorf("removing the device %s: %w", name, err)
 	}
 	return nil
 }

@@ -27,7 +27,8 @@ func TestPeerOf(t *testing.T) {
 		{"192.0.2.0/24", "", "{invalid Prefix 10.8.0.7 [10.8.0.7]}"},
 		{"10.232.0.0/13", "", "{invalid Prefix 10.8.0.7 [10.8.0.7]}"},
 	} {
-		if got := fmt.Sprint(peer(t, c.pods, c.labels)); got != c.want {
+		p := peer(t, c.pods, c.labels)
+		if got := fmt.Sprintf("{%v %v %v}", p.Pods, p.Address, p.Sources); got != c.want {
 			t.Errorf("%s with %s: got %s", c.pods, c.labels, got)
 		}
 	}

@@ -41,7 +41,7 @@ func TestCommand(t *testing.T) {
 		{"hosts 1000 -- true", "want 0 to 240", 1},
 		{"hosts two -- true", "want 0 to 240", 1},
 		{"hosts 1 true", "usage:", 1},
-		{"hetzner -- true", "not available", 1},
+		{"gce -- true", "usage", 1},
 		{"power off 10.77.0.11", "only inside", 1},
 	} {
 		command := exec.Command(labScript, strings.Fields(test.args)...)

@@ -17,6 +17,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/slipway/slipway/test/lab/requestlog"
 )
 
 // Options say how a Front differs from the cloud behind it. The zero value only counts.
@@ -44,6 +46,8 @@ type Options struct {
 
 // Front is a private way to a Gateway. The catalog and the links that it returns lead back to it.
 type Front struct {
+	// Log has every request, those to the object store too.
+	requestlog.Log[Request]
 	// URL is its scheme and address.
 	URL string
 	// CA is the PEM certificate that clients must trust, under Options.TLS.
@@ -53,14 +57,11 @@ type Front struct {
 	server    *http.Server
 	transport *http.Transport
 
-	mu       sync.Mutex
-	idle     *sync.Cond
-	pending  int
-	options  Options
-	random   *rand.Rand
-	requests []Request
-	uses     map[string]int // by token
-	expired  map[string]bool
+	mu      sync.Mutex
+	options Options
+	random  *rand.Rand
+	uses    map[string]int // by token
+	expired map[string]bool
 }
 
 // Start starts a Front for the Gateway at this URL, which is $LAB_API in a lab.
@@ -77,7 +78,6 @@ func Start(gateway string, options Options) (*Front, error) {
 		URL: "http://" + listener.Addr().String(), gateway: target, uses: map[string]int{}, expired: map[string]bool{},
 		transport: &http.Transport{MaxIdleConnsPerHost: 32, DisableCompression: true},
 	}
-	f.idle = sync.NewCond(&f.mu)
 	f.Set(options)
 	if options.TLS {
 		var certificate tls.Certificate
@@ -110,23 +110,6 @@ func (f *Front) Set(options Options) {
 	f.options, f.random = options, rand.New(rand.NewPCG(options.Faults.Seed, 0))
 }
 
-// Settle waits until the cloud has answered every request, also those of a client that was killed.
-// A hook must not call it.
-func (f *Front) Settle() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for f.pending > 0 {
-		f.idle.Wait()
-	}
-}
-
-// Requests returns every request since the start or Reset, in the order of arrival.
-func (f *Front) Requests() []Request {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Clone(f.requests)
-}
-
 // CloudRequests is Requests without those to the object store, where the state is.
 func (f *Front) CloudRequests() []Request {
 	return slices.DeleteFunc(f.Requests(), func(r Request) bool { return r.Service == ObjectStore })
@@ -135,16 +118,6 @@ func (f *Front) CloudRequests() []Request {
 // Writes returns the CloudRequests that ask for a change.
 func (f *Front) Writes() []Request {
 	return slices.DeleteFunc(f.CloudRequests(), func(r Request) bool { return !r.IsWrite() })
-}
-
-// Reset settles, then forgets the requests, so that the next has the number 1.
-func (f *Front) Reset() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for f.pending > 0 {
-		f.idle.Wait()
-	}
-	f.requests = nil
 }
 
 // ExpireTokens makes every token that the Front has seen get 401. A hook may call it.
@@ -166,7 +139,7 @@ func (f *Front) serve(w http.ResponseWriter, r *http.Request) {
 		request.Body, r.Body = string(body), io.NopCloser(bytes.NewReader(body))
 	}
 	request, options, fault := f.admit(request)
-	defer f.release()
+	defer f.Done()
 
 	var action Action
 	if options.Hook != nil {
@@ -236,24 +209,16 @@ func (f *Front) answer(w http.ResponseWriter, request Request, action Action) {
 func (f *Front) admit(request Request) (Request, Options, Action) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.pending++
-	request.Number = len(f.requests) + 1
-	f.requests = append(f.requests, request)
+	request = f.Admit(func(number int) Request {
+		request.Number = number
+		return request
+	})
 	return request, f.options, f.options.Faults.draw(f.random, request)
 }
 
-func (f *Front) release() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.pending--
-	f.idle.Broadcast()
-}
-
 func (f *Front) record(request Request, status int, injected bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	request.Status, request.Injected = status, injected
-	f.requests[request.Number-1] = request
+	f.Revise(request.Number, request)
 }
 
 func (f *Front) noteToken(token string) {

@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/slipway/slipway/test/lab/requestlog"
 )
 
 // Options say how a Front differs from the cloud behind it. The zero value only counts.
@@ -30,6 +32,8 @@ type Options struct {
 
 // Front is a proxy on loopback. It keeps the Host header, which signatures cover.
 type Front struct {
+	// Log has every request, those to the object store too.
+	requestlog.Log[Request]
 	// URL is the value for AWS_ENDPOINT_URL.
 	URL string
 
@@ -37,12 +41,9 @@ type Front struct {
 	server    *http.Server
 	transport *http.Transport
 
-	mu       sync.Mutex
-	idle     *sync.Cond
-	pending  int
-	options  Options
-	random   *rand.Rand
-	requests []Request
+	mu      sync.Mutex
+	options Options
+	random  *rand.Rand
 }
 
 // Start starts a Front for the cloud at this URL, which is $LAB_API in a lab.
@@ -56,7 +57,6 @@ func Start(cloud string, options Options) (*Front, error) {
 		return nil, err
 	}
 	f := &Front{URL: "http://" + listener.Addr().String(), cloud: target, transport: &http.Transport{MaxIdleConnsPerHost: 32, DisableCompression: true}}
-	f.idle = sync.NewCond(&f.mu)
 	f.Set(options)
 	// Clients that are killed are what tests come for.
 	f.server = &http.Server{Handler: http.HandlerFunc(f.serve), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
@@ -78,38 +78,9 @@ func (f *Front) Set(options Options) {
 	f.options, f.random = options, rand.New(rand.NewPCG(options.Faults.Seed, 0))
 }
 
-// Settle waits until the cloud has answered every request, also those of a client that was killed.
-// A hook must not call it.
-func (f *Front) Settle() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.settle()
-}
-
-func (f *Front) settle() {
-	for f.pending > 0 {
-		f.idle.Wait()
-	}
-}
-
-// Requests returns every request since the start or Reset, S3's too, in the order of arrival.
-func (f *Front) Requests() []Request {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Clone(f.requests)
-}
-
 // Writes returns the Requests that ask for a change.
 func (f *Front) Writes() []Request {
 	return slices.DeleteFunc(f.Requests(), func(r Request) bool { return !r.IsWrite() })
-}
-
-// Reset settles, then forgets the requests, so that the next has the number 1.
-func (f *Front) Reset() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.settle()
-	f.requests = nil
 }
 
 func (f *Front) serve(w http.ResponseWriter, r *http.Request) {
@@ -119,7 +90,7 @@ func (f *Front) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	request, options, fault := f.admit(describe(r, body))
-	defer f.release()
+	defer f.Done()
 
 	var action Action
 	if options.Hook != nil {
@@ -183,22 +154,14 @@ func (f *Front) answer(w http.ResponseWriter, request Request, action Action) {
 func (f *Front) admit(request Request) (Request, Options, Action) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.pending++
-	request.Number = len(f.requests) + 1
-	f.requests = append(f.requests, request)
+	request = f.Admit(func(number int) Request {
+		request.Number = number
+		return request
+	})
 	return request, f.options, f.options.Faults.draw(f.random, request)
 }
 
-func (f *Front) release() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.pending--
-	f.idle.Broadcast()
-}
-
 func (f *Front) record(request Request, status int, injected bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	request.Status, request.Injected = status, injected
-	f.requests[request.Number-1] = request
+	f.Revise(request.Number, request)
 }

@@ -38,7 +38,11 @@ func (b *balancer) follow(want Balancer) error {
 	if err := b.rules.load(b.namespace, balancerRules(want)); err != nil {
 		return err
 	}
-	if err := b.host.follow([]Link{want.Link}); err != nil {
+	links := []Link{want.Link}
+	if want.Inside.Network != "" {
+		links = append(links, want.Inside)
+	}
+	if err := b.host.follow(links); err != nil {
 		return err
 	}
 	wanted := map[listenerKey]Listener{}

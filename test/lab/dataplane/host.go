@@ -80,12 +80,21 @@ func configure(namespace *os.File, names []string, links []Link) error {
 				routed = true
 				err = netlink.RouteReplace(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: want.Gateway.AsSlice(), Flags: int(netlink.FLAG_ONLINK)})
 			}
+			for _, route := range want.Routes {
+				if err == nil {
+					err = netlink.RouteReplace(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: ipNet(route.To), Gw: route.Via.AsSlice(), Flags: int(netlink.FLAG_ONLINK)})
+				}
+			}
 			if err != nil {
 				return fmt.Errorf("setting up the link to network %s: %w", want.Network, err)
 			}
 		}
 		return nil
 	})
+}
+
+func ipNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), 32)}
 }
 
 func setAddresses(link netlink.Link, want []netip.Prefix) error {
@@ -109,7 +118,7 @@ func setAddresses(link netlink.Link, want []netip.Prefix) error {
 		if slices.Contains(kept, prefix.String()) {
 			continue
 		}
-		address := &netlink.Addr{IPNet: &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), 32)}}
+		address := &netlink.Addr{IPNet: ipNet(prefix)}
 		if err := netlink.AddrReplace(link, address); err != nil {
 			return err
 		}

@@ -155,7 +155,7 @@ func (r *runningMachine) addLink(f *fabric, link Link, rules string) error {
 	}
 	settings := link
 	if slices.ContainsFunc(r.links, func(earlier Link) bool { return earlier.Gateway.IsValid() }) {
-		settings = Link{Network: link.Network, Addresses: link.Addresses}
+		settings = Link{Network: link.Network, Addresses: link.Addresses, Routes: link.Routes}
 	}
 	if err := configure(r.network, []string{name}, []Link{settings}); err != nil {
 		return errors.Join(err, wall.remove())

@@ -43,6 +43,13 @@ type Link struct {
 	Addresses []netip.Prefix
 	// Gateway, if valid, is the default route. The first link with one wins.
 	Gateway netip.Addr
+	Routes  []Route
+}
+
+// Route leads to a range through a neighbour on a link, whatever the link's own addresses.
+type Route struct {
+	To  netip.Prefix
+	Via netip.Addr
 }
 
 // Router joins networks, and translates addresses between them and a public one.
@@ -140,7 +147,9 @@ type Rule struct {
 type Balancer struct {
 	ID string
 	// Link holds Address. Members see the link's first address.
-	Link      Link
+	Link Link
+	// Inside, if it has a Network, is a second link, on which the balancer reaches members.
+	Inside    Link
 	Address   netip.Addr
 	Listeners []Listener
 }

@@ -68,8 +68,12 @@ func containerSpec(d disk, cgroup, firmware string) specs.Spec {
 				{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.CgroupNamespace},
 			},
 			Resources: &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Allow: true, Access: "rwm"}}},
-			// kubelet opens the kernel's log, which is the host's; it gets /dev/null.
-			Devices:       []specs.LinuxDevice{{Path: "/dev/kmsg", Type: "c", Major: 1, Minor: 3, FileMode: new(os.FileMode(0o666))}},
+			Devices: []specs.LinuxDevice{
+				// kubelet opens the kernel's log, which is the host's; it gets /dev/null.
+				{Path: "/dev/kmsg", Type: "c", Major: 1, Minor: 3, FileMode: new(os.FileMode(0o666))},
+				// For WireGuard, where the host's kernel lacks it.
+				{Path: "/dev/net/tun", Type: "c", Major: 10, Minor: 200, FileMode: new(os.FileMode(0o666))},
+			},
 			ReadonlyPaths: []string{"/proc/acpi", "/proc/bus", "/proc/fs", "/proc/irq", "/proc/sysrq-trigger"},
 			Seccomp: &specs.LinuxSeccomp{
 				DefaultAction: specs.ActAllow,

@@ -1,0 +1,34 @@
+package nodeapi
+
+import "net/netip"
+
+// WireGuard says how a node encrypts its pods' traffic.
+type WireGuard struct {
+	// Always says to use it also between two private addresses.
+	Always bool `json:"always,omitempty"`
+	// PublicAddress is where peers outside the node's private network reach it.
+	PublicAddress netip.Addr `json:"publicAddress,omitzero"`
+	// RouteNodes says that the tunnel is the only way to the private addresses of the peers behind it.
+	RouteNodes bool `json:"routeNodes,omitempty"`
+}
+
+// Annotations that an agent gives its own Node, as the kubelet, which may change no other.
+const (
+	WireGuardKeyAnnotation  = "slipway/wireguard-key"
+	PublicAddressAnnotation = "slipway/public-address"
+)
+
+// VSwitchMTU is the largest packet that Hetzner's vSwitch carries.
+const VSwitchMTU = 1400
+
+// VLAN leads from a dedicated server into the cluster's private network. It is the content of VLANPath.
+type VLAN struct {
+	Format int `json:"format"`
+	ID     int `json:"id"`
+	// Parent is the interface that carries it.
+	Parent  string       `json:"parent"`
+	Address netip.Prefix `json:"address"`
+	// Network is reached through Gateway.
+	Network netip.Prefix `json:"network"`
+	Gateway netip.Addr   `json:"gateway"`
+}

@@ -1,0 +1,37 @@
+package spec
+
+// judgeHetzner keeps the settings that others leave without effect from counting as applied.
+func (d *decoder) judgeHetzner(s ClusterSpec) {
+	d.judgeCrossSubnet(s, "Hetzner")
+	if s.NetworkID != "" {
+		d.ignore("networkID names a network that has its ranges already", "spec.networkCIDR "+hetznerPath+".vSwitch.cidr")
+	}
+	if s.API.LoadBalancer == nil {
+		d.ignore("the API has no load balancer without api.loadBalancer", hetznerPath+".loadBalancerType")
+	}
+	if s.exposesAPI() && len(s.KubernetesAPIAccess) > 0 {
+		d.revise("spec.kubernetesApiAccess", Refused, unfilteredBalancer, false)
+	}
+	if s.Networking.CNI != nil && (s.Networking.Builtin != nil || s.Networking.Calico != nil) {
+		d.ignore("another network is chosen too, and wins", "spec.networking.cni")
+	}
+}
+
+// exposesAPI reports whether Hetzner's load balancer admits callers that kubernetesApiAccess does not.
+func (s ClusterSpec) exposesAPI() bool {
+	return s.API.LoadBalancer != nil && s.APIBalancer().Type == LoadBalancerPublic && !admitsEveryone(s.KubernetesAPIAccess)
+}
+
+// judgeHetznerGroup is judgeHetzner for a group.
+func (d *decoder) judgeHetznerGroup(group InstanceGroup) {
+	switch {
+	case group.ListsHosts():
+		d.ignore("the size of a group is the number of its hosts", "spec.minSize spec.maxSize")
+		d.ignore("the group lists machines that exist already", under("spec", "image machineType subnets zones associatePublicIp cloudLabels"))
+		d.ignore(inPlace.reason, inPlace.paths)
+		d.revise("spec.additionalUserData", Refused, "these machines are not started with user data; use fileAssets and hooks", false)
+	case group.Spec.MinSize != nil:
+		d.ignore("a group has minSize machines, and nothing scales it", "spec.maxSize")
+	}
+	d.judgeBastion(group)
+}
