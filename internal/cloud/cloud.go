@@ -109,6 +109,8 @@ type Server struct {
 	// Address is on the cluster's network. PublicAddress is not valid if it has none.
 	Address       netip.Addr
 	PublicAddress netip.Addr
+	// Network is the range of the cluster's private network, where existing machines may need to know it.
+	Network netip.Prefix
 	// EtcdVolume holds the member's data, and outlives the server.
 	EtcdVolume *Volume
 	// Outdated says how the server differs from the spec in ways that only a new one can mend.

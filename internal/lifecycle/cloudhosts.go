@@ -83,7 +83,7 @@ func (r *run) serverOf(h *host) machine.Server {
 	case !surveyed:
 		return machine.Server{}
 	}
-	described := machine.Server{ProviderID: s.ProviderID, Region: s.Region, Zone: s.Zone, Size: s.Size, Group: s.Group, PublicAddress: s.PublicAddress}
+	described := machine.Server{ProviderID: s.ProviderID, Region: s.Region, Zone: s.Zone, Size: s.Size, Group: s.Group, PublicAddress: s.PublicAddress, Network: s.Network}
 	if s.EtcdVolume != nil {
 		described.EtcdVolume = &machine.Volume{ID: s.EtcdVolume.ID, Devices: s.EtcdVolume.Devices}
 	}

@@ -109,7 +109,7 @@ func (a *application) cycleHost(ctx context.Context, h *host) (found problem.Lis
 	switch {
 	case reboot:
 		return a.reboot(ctx, h)
-	case a.Roll.Force:
+	case a.Roll.Force, a.forced:
 		a.Display.Host(h.Name, "restarting its services")
 		return a.push(ctx, h, nodeapi.Apply{Config: h.config, Restart: unitNames(h)})
 	}

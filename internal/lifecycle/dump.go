@@ -34,13 +34,13 @@ type DumpOptions struct {
 var hostReports = map[string]string{
 	"system.txt": `cat /etc/os-release; uname -a; date -u; uptime; free -m; timeout 5 df -h -x overlay -x tmpfs; timedatectl; systemctl --failed --no-pager
 ls -l /opt/slipway/assets /etc/slipway /etc/slipway/pki /var/lib/slipway/backups; /opt/slipway/bin/ctr images list -q`,
-	"network.txt": `ip address; ip route; ip neighbour; ss -lntup; cat /etc/resolv.conf /etc/cni/net.d/*slipway*; nft list ruleset`,
+	"network.txt": `ip address; ip rule; ip route show table all; ip neighbour; ss -lntup; cat /etc/resolv.conf /etc/cni/net.d/*slipway*; nft list ruleset`,
 	"config.txt": `cd /etc/systemd/system; tail -n +1 etcd.service kube*.service slipway-node.service slipway-balancer.service
 cd /etc/slipway; tail -n +1 agent.json balancer.json kubelet.json kube-proxy.json`,
 	"kernel.log": `journalctl --dmesg --no-pager --lines=1000`,
 }
 
-var dumpedUnits = append([]string{"etcd", "containerd", "slipway-containerd", "slipway-node", "slipway-balancer", "slipway-firewall"}, kubernetesUnits...)
+var dumpedUnits = append([]string{"etcd", "containerd", "slipway-containerd", "slipway-node", "slipway-balancer", "slipway-firewall", "slipway-wireguard", "slipway-vlan"}, kubernetesUnits...)
 
 // dumpedObjects are lists from the API. Secrets and ConfigMaps are never read.
 var dumpedObjects = map[string]string{

@@ -45,7 +45,7 @@ func (r *run) connectExisting(ctx context.Context, h *host, login spec.Host) (*r
 	if !h.wasStarted() || i < 0 {
 		return r.dialer.Connect(ctx, login)
 	}
-	return r.dialer.ConnectWithDetour(ctx, login, r.routeTo(r.entry.Status.Members[i].Machine.Name))
+	return r.dialer.ConnectWithDetour(ctx, login, r.routeTo(r.entry.Status.Members[i].Machine.Name), h.member.Machine.PeerAddress.String())
 }
 
 // namesExisting reports whether the words of `delete instance` mean existing machines, and not servers.

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -150,10 +151,24 @@ func (a *application) refuseBadMembers() error {
 	staysPut := func(h *host) bool {
 		return h.wasStarted() && h.Has(spec.RoleControlPlane) && h.member.Machine.Has(spec.RoleControlPlane) && h.member.Machine.PeerAddress == h.machine.PeerAddress
 	}
-	if left := a.where((*host).isNode, (*host).wasStarted, func(h *host) bool { return h.listed && !h.chosen }); a.Limit != nil && len(left) > 0 && !slices.ContainsFunc(staying, staysPut) {
+	switch left := a.where((*host).isNode, (*host).wasStarted, func(h *host) bool { return h.listed && !h.chosen }); {
+	case a.Limit == nil || len(left) == 0:
+	case !slices.ContainsFunc(staying, staysPut):
 		return fmt.Errorf("no API server stays where it is, so every node must learn of the new ones, and --limit leaves out %s", names(left))
+	case !a.partial && a.changesWireGuard():
+		return fmt.Errorf("this changes where the pod network uses WireGuard, which all nodes must do together, and the command leaves out %s; run it on the whole cluster", names(left))
 	}
 	return nil
+}
+
+// changesWireGuard reports whether the run's nodes would encrypt otherwise than the members do.
+func (a *application) changesWireGuard() bool {
+	was := a.desired
+	was.Spec, was.Machines = cmp.Or(a.entry.Status.Applied, a.entry.Status.Begun).Cluster.Spec, nil
+	for _, h := range a.where((*host).wasStarted) {
+		was.Machines = append(was.Machines, h.member.Machine)
+	}
+	return was.WireGuardMode() != a.desired.WireGuardMode()
 }
 
 var errNoTerminal = errors.New("the roll is to ask before it goes on, and there is no terminal; turn off --interactive, upgrade_node_confirm and upgrade_node_post_upgrade_confirm")

@@ -18,6 +18,8 @@ type Server struct {
 	PublicAddress netip.Addr `json:"publicAddress,omitzero"`
 	// EtcdVolume, if set, holds the data of its member of etcd.
 	EtcdVolume *Volume `json:"etcdVolume,omitempty"`
+	// Network is the range of the cluster's private network, on a cloud that admits existing machines.
+	Network netip.Prefix `json:"network,omitzero"`
 	// Existing says that the cloud did not make the machine, and that its firewall does not cover it.
 	Existing bool `json:"existing,omitempty"`
 	// Outside says that an existing machine is not on the cluster's private network, and VLAN how it gets there.
@@ -29,9 +31,8 @@ type Server struct {
 type VLAN struct {
 	ID      int          `json:"id"`
 	Address netip.Prefix `json:"address"`
-	// Network is reached through Gateway.
-	Network netip.Prefix `json:"network"`
-	Gateway netip.Addr   `json:"gateway"`
+	// Gateway leads to the rest of the network.
+	Gateway netip.Addr `json:"gateway"`
 }
 
 // Volume is a disk that outlives the server to which it is attached.

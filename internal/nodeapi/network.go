@@ -10,6 +10,8 @@ type WireGuard struct {
 	PublicAddress netip.Addr `json:"publicAddress,omitzero"`
 	// RouteNodes says that the tunnel is the only way to the private addresses of the peers behind it.
 	RouteNodes bool `json:"routeNodes,omitempty"`
+	// Network is the cluster's private one, in which no peer outside it may claim an address.
+	Network netip.Prefix `json:"network,omitzero"`
 }
 
 // Annotations that an agent gives its own Node, as the kubelet, which may change no other.
@@ -17,6 +19,9 @@ const (
 	WireGuardKeyAnnotation  = "slipway/wireguard-key"
 	PublicAddressAnnotation = "slipway/public-address"
 )
+
+// PodMark is the bit that the firewall sets on what this node's pods begin. Such packets take the tunnel to a peer's public address too.
+const PodMark = 0x1000
 
 // VSwitchMTU is the largest packet that Hetzner's vSwitch carries.
 const VSwitchMTU = 1400

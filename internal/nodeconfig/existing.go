@@ -18,7 +18,7 @@ func (b *builder) vlan() []string {
 	}
 	b.service(service{
 		Unit: nodeapi.Unit{Name: UnitVLAN, Reads: []string{b.jsonFile(nodeapi.VLANPath, nodeapi.VLAN{
-			Format: nodeapi.Format, ID: v.ID, Parent: b.machine.Traits.Uplink, Address: v.Address, Network: v.Network, Gateway: v.Gateway,
+			Format: nodeapi.Format, ID: v.ID, Parent: b.machine.Traits.Uplink, Address: v.Address, Network: b.machine.Server.Network, Gateway: v.Gateway,
 		})}},
 		description:  "Slipway's link to the private network, over a vSwitch",
 		oneshot:      true,
@@ -43,12 +43,12 @@ func (b *builder) uplinkRules() []string {
 		// Answers of DHCP, which belong to no tracked connection.
 		"udp sport { 67, 547 } udp dport { 68, 546 } accept",
 	}
-	// On a public uplink, a UDP packet that claims to come from a node proves nothing.
-	fromNodes := " meta l4proto tcp accept"
-	if !m.Server.Outside && m.Server.VLAN == nil {
-		fromNodes = " accept"
+	// A UDP packet that claims to come from a node proves nothing, unless it is for an address that the Internet cannot reach.
+	for _, set := range []string{"core", nodeapi.FirewallNodeSet} {
+		if rules = append(rules, "ip saddr @"+set+" meta l4proto tcp accept"); !m.Server.Outside && m.Server.VLAN == nil {
+			rules = append(rules, fmt.Sprintf("ip saddr @%s ip daddr %s accept", set, m.Address))
+		}
 	}
-	rules = append(rules, "ip saddr @core"+fromNodes, "ip saddr @"+nodeapi.FirewallNodeSet+fromNodes)
 	if b.tunnels {
 		rules = append(rules, fmt.Sprintf("udp dport %d accept", nodeapi.PortWireGuard))
 	}

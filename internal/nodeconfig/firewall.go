@@ -84,21 +84,28 @@ func (b *builder) firewall() {
 		"flush set " + table + " core",
 		"add element " + table + " core { " + strings.Join(elements, ", ") + " }",
 	}
-	chain := func(name, kind string, priority int, rules []string) {
+	chain := func(name, kind, hook string, priority int, rules []string) {
 		if len(rules) == 0 {
 			return
 		}
 		lines = append(lines, "",
-			fmt.Sprintf("add chain %s %s { type %s hook %s priority %d; }", table, name, kind, name, priority),
+			fmt.Sprintf("add chain %s %s { type %s hook %s priority %d; }", table, name, kind, hook, priority),
 			"flush chain "+table+" "+name)
 		for _, rule := range rules {
 			lines = append(lines, "add rule "+table+" "+name+" "+rule)
 		}
 	}
-	chain("prerouting", "filter", -150, b.uplinkRules())
-	chain("input", "filter", -10, input)
-	chain("forward", "filter", -10, forward)
-	chain("postrouting", "nat", 110, postrouting)
+	chain("uplink", "filter", "prerouting", -150, b.uplinkRules())
+	chain("input", "filter", "input", -10, input)
+	chain("forward", "filter", "forward", -10, forward)
+	chain("postrouting", "nat", "postrouting", 110, postrouting)
+	if b.tunnels {
+		chain("tunnel", "filter", "prerouting", -140, []string{
+			fmt.Sprintf("iifname %q ct direction original meta mark set meta mark | %#x", nodeapi.BridgeDevice, nodeapi.PodMark),
+		})
+		// While a tunnel's route is missing, the default route would take its packets out in clear.
+		chain("leak", "filter", "postrouting", 90, []string{fmt.Sprintf(`ip daddr %s oifname != { "lo", "%s" } drop`, pods, strings.Join(b.podDevices(), `", "`))})
+	}
 
 	b.service(service{
 		Unit: nodeapi.Unit{

@@ -66,6 +66,47 @@ func cloudConfigOf(name string, ids ...string) nodeapi.Config {
 	return For(cluster, own, nil)
 }
 
+// existingConfigOf returns the config of a dedicated server in a cluster on Hetzner.
+func existingConfigOf(server machine.Server) nodeapi.Config {
+	cluster, _ := clusterOf("worker", machine.Traits{})
+	s, cp, own := &cluster.Spec, &cluster.Machines[0], &cluster.Machines[1]
+	s.CloudProvider, s.SSHAccess, s.NodePortAccess = spec.CloudHetzner, []string{"192.0.2.0/24", "192.0.2.7", "2001:db8::/32"}, []string{"198.51.100.0/24"}
+	s.CloudConfig.Hetzner.OpenPorts = []string{"443"}
+	cp.Server.PublicAddress = netip.MustParseAddr("203.0.113.1")
+	own.Server, own.Traits.Uplink, own.Traits.SSHPort = server, "enp0s31f6", 2222
+	own.Server.Network = netip.MustParsePrefix("10.8.0.0/16")
+	own.Server.Existing, own.Server.PublicAddress = true, netip.MustParseAddr("203.0.113.2")
+	if own.Address = own.Server.PublicAddress; server.VLAN != nil {
+		own.Address, s.CloudConfig.Hetzner.VSwitch.ID = server.VLAN.Address.Addr(), 7
+	}
+	own.PeerAddress = own.Address
+	return For(cluster, *own, nil)
+}
+
+func TestWhoUsesWireGuard(t *testing.T) {
+	for _, c := range []struct {
+		cloud, mode, address string
+		older, want          bool
+	}{
+		{spec.CloudMetal, "", "10.8.0.2", false, false},
+		{spec.CloudMetal, "", "100.100.1.1", false, false},
+		{spec.CloudMetal, "", "203.0.113.2", false, true},
+		{spec.CloudMetal, "", "203.0.113.2", true, false},
+		{spec.CloudMetal, spec.WireGuardAuto, "203.0.113.2", true, true},
+		{spec.CloudMetal, spec.Never, "203.0.113.2", false, false},
+		{spec.CloudMetal, spec.WireGuardAlways, "10.8.0.2", true, true},
+		{spec.CloudHetzner, "", "203.0.113.2", false, true},
+		{spec.CloudOpenStack, "", "203.0.113.2", false, false},
+		{spec.CloudAWS, "", "203.0.113.2", false, false},
+	} {
+		cluster, _ := clusterOf("cp", machine.Traits{})
+		cluster.Spec.CloudProvider, cluster.Spec.Networking.Builtin.WireGuard, cluster.KeepsVXLAN = c.cloud, c.mode, c.older
+		if cluster.Machines[1].PeerAddress = netip.MustParseAddr(c.address); (cluster.WireGuardMode() != spec.Never) != c.want {
+			t.Errorf("%+v: got the opposite", c)
+		}
+	}
+}
+
 func TestReplacedServerChangesNoOtherConfig(t *testing.T) {
 	for name, replaced := range map[string][]string{"cp": {"a", "new"}, "worker": {"new", "b"}} {
 		if diff := cmp.Diff(parts(cloudConfigOf(name, "a", "b")), parts(cloudConfigOf(name, replaced...))); diff != "" {
@@ -134,7 +175,12 @@ func TestGolden(t *testing.T) {
 		"worker":              {config: worker},
 		"cloud-control-plane": {cloudConfigOf("cp", "a", "b"), cp},
 		"cloud-worker":        {cloudConfigOf("worker", "a", "b"), worker},
-		"container":           {configOf("worker", machine.Traits{SharedKernel: true, FixedLimits: true, CgroupV1: true, OtherContainerd: true}), worker},
+		"wireguard-ufw":       {configOf("worker", machine.Traits{Firewall: machine.UFW}, "networking: {builtin: {wireGuard: Always}}"), worker},
+		"dedicated":           {existingConfigOf(machine.Server{Outside: true}), worker},
+		"dedicated-vswitch": {existingConfigOf(machine.Server{VLAN: &machine.VLAN{
+			ID: 4000, Address: netip.MustParsePrefix("10.8.128.2/17"), Gateway: netip.MustParseAddr("10.8.128.1"),
+		}}), worker},
+		"container": {configOf("worker", machine.Traits{SharedKernel: true, FixedLimits: true, CgroupV1: true, OtherContainerd: true}), worker},
 		"calico-firewalld": {configOf("worker", machine.Traits{Firewall: machine.Firewalld, FirewalldZone: "public", NetworkManager: true},
 			"networking: {calico: {encapsulationMode: ipip}}"), worker},
 		"ipvs-local-dns-ufw": {configOf("worker", machine.Traits{Firewall: machine.UFW},

@@ -51,7 +51,7 @@ type Cluster struct {
 // For returns the whole config of a machine. Its Node registers with the taints.
 func For(cluster Cluster, m machine.Machine, taints []string) nodeapi.Config {
 	b := prepare(cluster, m)
-	b.config.Partial, b.tunnels = false, m.IsNode() && cluster.UsesWireGuard()
+	b.config.Partial, b.tunnels = false, m.IsNode() && cluster.WireGuardMode() != spec.Never
 	b.kernel()
 	b.hooks()
 	b.firewall()

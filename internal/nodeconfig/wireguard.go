@@ -15,17 +15,19 @@ func (c Cluster) HasPublicNodes() bool {
 	return !onOwnNetwork && slices.ContainsFunc(c.Machines, func(m machine.Machine) bool { return m.IsNode() && machine.IsPublic(m.PeerAddress) })
 }
 
-// UsesWireGuard reports whether the built-in network encrypts between some of the nodes.
-func (c Cluster) UsesWireGuard() bool {
+// WireGuardMode returns between which nodes the built-in network encrypts. It is Never if there are no such nodes.
+func (c Cluster) WireGuardMode() string {
 	builtin, unset := c.Spec.Networking.Builtin, spec.WireGuardAuto
 	if c.KeepsVXLAN {
 		unset = spec.Never
 	}
 	if builtin == nil {
-		return false
+		return spec.Never
 	}
-	mode := cmp.Or(builtin.WireGuard, unset)
-	return mode == spec.WireGuardAlways || mode == spec.WireGuardAuto && c.HasPublicNodes()
+	if mode := cmp.Or(builtin.WireGuard, unset); mode != spec.WireGuardAuto || c.HasPublicNodes() {
+		return mode
+	}
+	return spec.Never
 }
 
 // wireGuard adds the unit that holds the device. It is apart from the agent, so that restarting that cuts nothing.
@@ -41,7 +43,7 @@ func (b *builder) wireGuard() *nodeapi.WireGuard {
 	})
 	config := &nodeapi.WireGuard{Always: b.Spec.Networking.Builtin.WireGuard == spec.WireGuardAlways}
 	if m := b.machine; b.Spec.CloudProvider == spec.CloudHetzner {
-		if config.RouteNodes = true; m.Server.PublicAddress != m.PeerAddress {
+		if config.RouteNodes, config.Network = true, m.Server.Network; m.Server.PublicAddress != m.PeerAddress {
 			config.PublicAddress = m.Server.PublicAddress
 		}
 	}

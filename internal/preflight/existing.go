@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slipway/slipway/internal/machine"
 	"github.com/slipway/slipway/internal/spec"
 )
 
@@ -42,7 +41,7 @@ func (c checker) existing(hosts []Host) {
 	if device := c.Facts.deviceOf(login.server); login.client.IsValid() && !admitted && (device == "" || device == m.Traits.Uplink) {
 		c.fault("firewall", "Slipway logs in from "+login.client.String()+", which its own rules would then shut out", "add that address to spec.sshAccess")
 	}
-	if network, err := netip.ParsePrefix(c.cluster.Spec.NetworkCIDR); err == nil && m.Server.Outside && !machine.IsPublic(m.Address) && network.Contains(m.Address) {
+	if m.Server.Outside && m.Server.Network.Contains(m.Address) {
 		c.fault("address", "its own address "+m.Address.String()+" lies in the range of the cluster's private network, which it is not on",
 			"give it another address; or, if it is on that network, set its nodeAddress to this one")
 	}

@@ -42,10 +42,12 @@ func (d *Dialer) ConnectServer(ctx context.Context, server Server) (*Conn, error
 }
 
 // ConnectWithDetour is Connect, but goes by way of a server if the host's port does not answer at all.
-func (d *Dialer) ConnectWithDetour(ctx context.Context, host spec.Host, server Server) (*Conn, error) {
+// The server reaches the host at the address.
+func (d *Dialer) ConnectWithDetour(ctx context.Context, host spec.Host, server Server, address string) (*Conn, error) {
 	t, err := d.resolve(host)
 	if err == nil {
-		t.detour, err = d.resolveServer(server, "bastion")
+		t.detour = &target{kind: t.kind, name: t.name, host: address, port: t.port}
+		t.detour.via, err = d.resolveServer(server, "bastion")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("host %s: %w", host.Name, err)

@@ -98,10 +98,8 @@ func (d *Dialer) open(ctx context.Context, t *target, patienceEnds time.Time) (c
 	}
 	release()
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() && t.detour != nil {
-		around := *t
-		around.via, around.detour = t.detour, nil
 		// If this fails too, the direct way is the one to mend.
-		if conn, release, err := d.open(ctx, &around, patienceEnds); err == nil {
+		if conn, release, err := d.open(ctx, t.detour, patienceEnds); err == nil {
 			return conn, release, nil
 		}
 	}

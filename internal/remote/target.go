@@ -43,7 +43,7 @@ type target struct {
 
 	via          *target
 	proxyCommand string
-	// detour, if set, is the jump host to try when the port is silent.
+	// detour, if set, is another way to the same port, for when this one is silent.
 	detour *target
 }
 

@@ -161,7 +161,7 @@ func (d *decoder) translateGroup(group *InstanceGroup, dir string) {
 	case d.cloud == CloudAWS:
 		d.judgeAWSGroup(*group)
 	case d.cloud == CloudHetzner:
-		d.judgeHetznerGroup(*group)
+		d.translateHetznerGroup(group)
 	case group.Spec.Role == GroupBastion:
 		d.revise("spec.role", Refused, "this release creates bastions on a cloud only; remove the group, and name an existing jump host in spec.ssh.bastion", true)
 	}

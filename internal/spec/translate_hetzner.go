@@ -22,8 +22,11 @@ func (s ClusterSpec) exposesAPI() bool {
 	return s.API.LoadBalancer != nil && s.APIBalancer().Type == LoadBalancerPublic && !admitsEveryone(s.KubernetesAPIAccess)
 }
 
-// judgeHetznerGroup is judgeHetzner for a group.
-func (d *decoder) judgeHetznerGroup(group InstanceGroup) {
+// translateHetznerGroup is judgeHetzner for a group. One whose last host was taken out must not order servers instead.
+func (d *decoder) translateHetznerGroup(group *InstanceGroup) {
+	if _, written := d.origins["spec.hosts"]; written && len(group.Spec.Hosts) == 0 {
+		group.Spec.Hosts, group.Spec.MinSize, group.Spec.MaxSize = []Host{}, new(0), new(0)
+	}
 	switch {
 	case group.ListsHosts():
 		d.ignore("the size of a group is the number of its hosts", "spec.minSize spec.maxSize")
@@ -33,5 +36,5 @@ func (d *decoder) judgeHetznerGroup(group InstanceGroup) {
 	case group.Spec.MinSize != nil:
 		d.ignore("a group has minSize machines, and nothing scales it", "spec.maxSize")
 	}
-	d.judgeBastion(group)
+	d.judgeBastion(*group)
 }

@@ -87,7 +87,7 @@ func choose(names []string) ([]benchmark, error) {
 	}
 	var chosen []benchmark
 	for _, name := range names {
-		if name == requestsCase || name == awsCase {
+		if name == requestsCase || name == awsCase || name == hetznerCase {
 			continue
 		}
 		index := slices.IndexFunc(benchmarks, func(b benchmark) bool { return b.name == name })
@@ -104,7 +104,7 @@ func caseNames() string {
 	for _, b := range benchmarks {
 		names = append(names, b.name)
 	}
-	return strings.Join(append(names, requestsCase, awsCase), ", ")
+	return strings.Join(append(names, requestsCase, awsCase, hetznerCase), ", ")
 }
 
 func compare(ctx context.Context) error {
@@ -125,8 +125,18 @@ func compare(ctx context.Context) error {
 		return errors.New("-runs takes a number from 1, and -only takes slipway or kubeadm")
 	}
 
+	counts := func(name string) bool {
+		return slices.Contains(tools, ours) && (flag.NArg() == 0 || slices.Contains(flag.Args(), name))
+	}
+	if counts(hetznerCase) {
+		table, err := countHetzner(ctx)
+		if err != nil {
+			return fmt.Errorf("counting requests to Hetzner: %w", err)
+		}
+		defer fmt.Print(table)
+	}
 	for _, c := range []struct{ name, cloud, stage string }{{requestsCase, "openstack", countStage}, {awsCase, "aws", awsStage}} {
-		if !slices.Contains(tools, ours) || flag.NArg() > 0 && !slices.Contains(flag.Args(), c.name) {
+		if !counts(c.name) {
 			continue
 		}
 		table, err := inLab(ctx, []string{c.cloud}, *verbose, c.stage)

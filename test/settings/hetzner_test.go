@@ -59,7 +59,8 @@ func TestEverySettingThatIsSaidToTakeEffectOnHetznerDoes(t *testing.T) {
 	for _, kind := range spec.Kinds {
 		for _, row := range spec.CloudTable(spec.CloudHetzner, kind) {
 			for _, path := range row.Names {
-				if takesEffect(row.Status) && !trial.shows(kind, path) {
+				// A subnet's name only lets a group choose it, which spec.subnets of a group shows.
+				if takesEffect(row.Status) && path != "spec.subnets.name" && !trial.shows(kind, path) {
 					t.Errorf("%s %s is %s, but no example shows that it changes anything", kind, path, row.Status)
 				}
 			}

@@ -120,6 +120,9 @@ func (c *cluster) balancerKind() plan.Kind {
 	return all.asKind(plan.Kind{
 		Uses: []string{kindNetwork},
 		Create: func(ctx context.Context, r plan.Resource) (plan.Object, error) {
+			if r.Fields.String(balancerType) == "" {
+				return plan.Object{}, errOvertaken
+			}
 			o, err := all.create(ctx, r, document{
 				"load_balancer_type": r.Fields.String(balancerType), "location": r.Inputs.String(balancerLocation), "services": []document{apiService()},
 			})

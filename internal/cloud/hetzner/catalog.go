@@ -136,10 +136,17 @@ func (d *design) chooseForServer(place placement.Place) (ServerType, schema.Imag
 	}
 	serverType := catalog.ServerTypes[i]
 	if lack := serverType.lackIn(place.Zone, catalog.read); lack != "" && d.knowsLocation(place.Zone) {
-		d.failf("%s: the server type %s %s; choose another location, or one of %s", settingOf(group, "machineType"), serverType.Name, lack, catalog.offeredIn(place.Zone))
+		report := d.failf
+		if strings.HasPrefix(lack, soldOut) && len(d.all(kindServer)) > 0 {
+			// That may pass, and must not stand in the way of a cluster's other changes.
+			report = d.warn
+		}
+		report("%s: the server type %s %s; choose another location, or one of %s", settingOf(group, "machineType"), serverType.Name, lack, catalog.offeredIn(place.Zone))
 	}
 	return serverType, d.chooseImage(group, serverType)
 }
+
+const soldOut = "is sold out in "
 
 // lackIn says why a type cannot be had in a location, or returns "".
 func (t ServerType) lackIn(location string, now time.Time) string {
@@ -151,7 +158,7 @@ func (t ServerType) lackIn(location string, now time.Time) string {
 	case offer.Deprecation != nil && offer.Deprecation.UnavailableAfter.Before(now):
 		return "is no longer sold in " + location
 	case offer.Available != nil && !*offer.Available:
-		return "is sold out in " + location + " for now"
+		return soldOut + location + " for now"
 	}
 	return ""
 }

@@ -136,20 +136,30 @@ func (c collection[T]) asKind(kind plan.Kind, change change) plan.Kind {
 		kind.Delete = c.delete
 	}
 	kind.Update = func(ctx context.Context, o plan.Object, r plan.Resource, changed []string) (plan.Object, error) {
-		var reply map[string]json.RawMessage
-		if i := slices.Index(changed, fieldLabels); i >= 0 {
-			m, _ := o.Data.(member[T])
-			if err := c.api.Do(ctx, http.MethodPut, c.pathOf(o.ID), document{"labels": c.labelsFor(r, m.Labels)}, &reply); err != nil {
-				return o, err
-			}
-			if changed = slices.Delete(slices.Clone(changed), i, i+1); len(changed) == 0 {
-				return c.decode(reply)
+		updated, err := c.update(ctx, o, r, changed, change)
+		if api.Is(err, api.NotFound) {
+			if _, gone := c.get(ctx, o.ID); api.Is(gone, api.NotFound) {
+				return o, plan.Transient(err) // The executor's listing then starts it over.
 			}
 		}
-		if err := change(ctx, o, r, changed); err != nil {
-			return o, err
-		}
-		return c.get(ctx, o.ID)
+		return updated, err
 	}
 	return kind
+}
+
+func (c collection[T]) update(ctx context.Context, o plan.Object, r plan.Resource, changed []string, change change) (plan.Object, error) {
+	if i := slices.Index(changed, fieldLabels); i >= 0 {
+		var reply map[string]json.RawMessage
+		m, _ := o.Data.(member[T])
+		if err := c.api.Do(ctx, http.MethodPut, c.pathOf(o.ID), document{"labels": c.labelsFor(r, m.Labels)}, &reply); err != nil {
+			return o, err
+		}
+		if changed = slices.Delete(slices.Clone(changed), i, i+1); len(changed) == 0 {
+			return c.decode(reply)
+		}
+	}
+	if err := change(ctx, o, r, changed); err != nil {
+		return o, err
+	}
+	return c.get(ctx, o.ID)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
 	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/cloud/hetzner/api"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -39,7 +40,12 @@ func (p *Provider) planDeletion(ctx context.Context, request cloud.Request) (*pl
 	}
 	remains, kept := &cloud.Remains{}, map[string]bool{}
 	for _, o := range objects {
-		if reason := c.otherUse(o, objects); reason != "" {
+		user, err := c.otherUser(ctx, o, objects)
+		if err != nil {
+			return nil, nil, err
+		}
+		if user != "" {
+			reason := user + ", which is not the cluster's, uses it; delete it in the console once nothing does"
 			remains.Kept, kept[o.ID] = append(remains.Kept, cloud.Kept{Kind: o.Kind, Name: o.Name, ID: o.ID, Reason: reason}), true
 		}
 	}
@@ -67,35 +73,34 @@ func owns(objects []plan.Object, collection string, number int64) bool {
 	return slices.ContainsFunc(objects, func(o plan.Object) bool { return o.ID == idOf(collection, number) })
 }
 
-// otherUse says what depends on an object and is not the cluster's, or returns "".
-func (c *cluster) otherUse(o plan.Object, objects []plan.Object) string {
-	var users []string
-	add := func(kind, collection string, numbers ...int64) {
-		for _, number := range numbers {
-			if !owns(objects, collection, number) {
-				users = append(users, fmt.Sprint(kind, " ", number))
-			}
-		}
-	}
+// otherUser names something that depends on an object and is not the cluster's, or returns "".
+func (c *cluster) otherUser(ctx context.Context, o plan.Object, objects []plan.Object) (string, error) {
 	network := bodyOf[schema.Network](o)
-	add(kindServer, servers, slices.Concat(network.Servers, bodyOf[schema.PlacementGroup](o).Servers)...)
-	add(kindBalancer, balancers, network.LoadBalancers...)
+	users := map[string][]int64{servers: slices.Concat(network.Servers, bodyOf[schema.PlacementGroup](o).Servers), balancers: network.LoadBalancers}
 	for _, holder := range []*int64{bodyOf[schema.Volume](o).Server, bodyOf[schema.PrimaryIP](o).AssigneeID} {
 		if holder != nil {
-			add(kindServer, servers, *holder)
+			users[servers] = append(users[servers], *holder)
 		}
 	}
 	for _, applied := range bodyOf[schema.Firewall](o).AppliedTo {
 		if applied.Server != nil {
-			add(kindServer, servers, applied.Server.ID)
+			users[servers] = append(users[servers], applied.Server.ID)
 		} else if applied.LabelSelector != nil && !c.isOwnSelector(applied) {
-			users = append(users, "the selector "+applied.LabelSelector.Selector)
+			return "the selector " + applied.LabelSelector.Selector, nil
 		}
 	}
-	if len(users) == 0 {
-		return ""
+	for _, kind := range [][2]string{{kindServer, servers}, {kindBalancer, balancers}} {
+		for _, number := range users[kind[1]] {
+			if owns(objects, kind[1], number) {
+				continue
+			}
+			// A server that is being deleted is in no list, and still holds its volume and addresses.
+			if err := c.api.Read(ctx, fmt.Sprint(kind[1], "/", number), nil); !api.Is(err, api.NotFound) {
+				return fmt.Sprint(kind[0], " ", number), err
+			}
+		}
 	}
-	return users[0] + ", which is not the cluster's, uses it; delete it in the console once nothing does"
+	return "", nil
 }
 
 // workloadVolumes returns the volumes on the cluster's servers that Slipway did not make.

@@ -2,7 +2,6 @@ package hetzner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -56,9 +55,8 @@ func (c *cluster) lookUp(ctx context.Context) (*Facts, error) {
 		facts.Network, err = c.namedNetwork(ctx)
 		return err
 	})
-	group.Go(func() error { return c.askRobot(ctx, &facts.Robot) })
 	group.Go(func() error {
-		facts.Resolved = resolveHosts(ctx, c.Config.Hosts())
+		facts.Robot, facts.Resolved = c.askRobot(ctx), resolveHosts(ctx, c.Config.Hosts())
 		return nil
 	})
 	return facts, group.Wait()
@@ -85,19 +83,16 @@ func (c *cluster) namedNetwork(ctx context.Context) (*schema.Network, error) {
 	return &all[0], nil
 }
 
-// askRobot fails only for a refused login. The design knows whether it can do without the answers.
-func (c *cluster) askRobot(ctx context.Context, facts *RobotFacts) error {
+// askRobot leaves it to the design whether the cluster can do without the answers.
+func (c *cluster) askRobot(ctx context.Context) (facts RobotFacts) {
 	if !slices.ContainsFunc(c.Config.Hosts(), func(h spec.Host) bool { return h.Robot != "" }) {
-		return nil
+		return facts
 	}
 	facts.Servers, facts.Unread = c.robot.Servers(ctx)
 	if id := c.Config.Cluster.Spec.CloudConfig.Hetzner.VSwitch.ID; id != 0 && facts.Unread == nil {
 		facts.VSwitch, facts.Unread = c.robot.VSwitch(ctx, id)
 	}
-	if errors.Is(facts.Unread, robot.ErrLoginFailed) {
-		return facts.Unread
-	}
-	return nil
+	return facts
 }
 
 // resolveHosts leaves out a name that has not exactly one address. The design says what to do then.

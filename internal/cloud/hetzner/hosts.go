@@ -33,7 +33,7 @@ func (d *design) joined(name string) (cloud.Host, bool) {
 // describeHosts works out how each existing machine reaches the others.
 func (d *design) describeHosts() {
 	for _, listed := range d.Config.Hosts() {
-		host := cloud.Host{Host: listed, Server: machine.Server{Existing: true, Group: listed.Group}}
+		host := cloud.Host{Host: listed, Server: machine.Server{Existing: true, Group: listed.Group, Network: d.network.whole}}
 		describe := d.describeForeign
 		if listed.Robot != "" {
 			describe = d.describeDedicated
@@ -210,7 +210,7 @@ func (d *design) joinVSwitch(h *cloud.Host, server robot.Server, was cloud.Host)
 		return fmt.Errorf("%s is not free for a server in the vSwitch's subnet %s, whose gateway is %s; set its nodeAddress to one that is", address, subnet, gateway)
 	}
 	h.NodeAddress = address.String()
-	h.Server.VLAN = &machine.VLAN{ID: vSwitch.VLAN, Address: netip.PrefixFrom(address, subnet.Bits()), Network: d.network.whole, Gateway: gateway}
+	h.Server.VLAN = &machine.VLAN{ID: vSwitch.VLAN, Address: netip.PrefixFrom(address, subnet.Bits()), Gateway: gateway}
 	return nil
 }
 

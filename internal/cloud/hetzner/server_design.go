@@ -14,7 +14,6 @@ import (
 	"github.com/slipway/slipway/internal/cloud/placement"
 	"github.com/slipway/slipway/internal/cloud/userdata"
 	"github.com/slipway/slipway/internal/plan"
-	"github.com/slipway/slipway/internal/spec"
 )
 
 const longestUserData = 32 << 10
@@ -142,9 +141,12 @@ func (d *design) describeNew(place placement.Place, r plan.Resource, key plan.Ke
 		r.Inputs[serverPlacement] = group
 	}
 	hasProxy := d.spec.EgressProxy.HTTPProxy.Host+d.spec.EgressProxy.HTTPSProxy.Host != ""
-	if !place.Public && place.Group.Spec.Role != spec.GroupBastion && !d.Mirror && !hasProxy && !d.network.routed {
+	// Hetzner does not tell a server of its network's routes.
+	routed := d.network.routed && len(place.Group.Spec.AdditionalUserData) > 0
+	if !place.Public && !d.Mirror && !hasProxy && !routed {
 		d.failf("%s: its servers have no public address, and Hetzner gives them no way out, so they could pull no image; make its subnets Public, "+
-			"set egressProxy, name a mirror that holds the images (SLIPWAY_ASSETS or assets.fileRepository), or name in networkID a network with a route to 0.0.0.0/0",
+			"set egressProxy, name a mirror that holds the images (SLIPWAY_ASSETS or assets.fileRepository), "+
+			"or use a network with a route to 0.0.0.0/0, and give the servers their default route and resolvers in additionalUserData",
 			settingOf(place.Group, "subnets"))
 	}
 }

@@ -47,6 +47,7 @@ func (d *design) survey(work *plan.Plan) *cloud.Survey {
 }
 
 func (d *design) reportServer(s cloud.Server) cloud.Server {
+	s.Network = d.network.whole
 	s.Group, s.State = placement.GroupOf(s.Name), cloud.Absent
 	if volume, exists := d.existing(kindVolume, s.Name); exists {
 		number := numberOf(volume.ID)

@@ -50,7 +50,7 @@ func SyncVXLAN(address netip.Addr, pathMTU int, self Peer, peers []Peer) (int, e
 	return mtu, errors.Join(
 		syncNeighbours(index, unix.AF_BRIDGE, tunnels),
 		syncNeighbours(index, unix.AF_INET, neighbours),
-		syncRoutes(device, routes))
+		syncRoutes(device, unix.RT_TABLE_MAIN, routes))
 }
 
 func ipNet(prefix netip.Prefix) *net.IPNet {
@@ -149,8 +149,8 @@ func syncNeighbours(index, family int, want []netlink.Neigh) error {
 	return errors.Join(failures...)
 }
 
-func syncRoutes(device netlink.Link, missing map[string]*netlink.Route) error {
-	have, err := netlink.RouteList(device, netlink.FAMILY_V4)
+func syncRoutes(device netlink.Link, table int, missing map[string]*netlink.Route) error {
+	have, err := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{LinkIndex: device.Attrs().Index, Table: table}, netlink.RT_FILTER_OIF|netlink.RT_FILTER_TABLE)
 	if err != nil {
 		return fmt.Errorf("listing the overlay's routes: %w", err)
 	}
@@ -172,6 +172,7 @@ func syncRoutes(device netlink.Link, missing map[string]*netlink.Route) error {
 
 // RemoveDevices deletes the network's devices, and with them its routes.
 func RemoveDevices() (err error) {
+	_ = netlink.RuleDel(podRule()) // Most nodes have none.
 	for _, name := range []string{nodeapi.VXLANDevice, nodeapi.WireGuardDevice, nodeapi.BridgeDevice, "vxlan.calico", "wireguard.cali"} {
 		err = errors.Join(err, RemoveDevice(name))
 	}

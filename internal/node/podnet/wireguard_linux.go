@@ -6,9 +6,11 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 	"golang.zx2c4.com/wireguard/wgctrl"
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
@@ -16,7 +18,13 @@ import (
 	"github.com/slipway/slipway/internal/nodeapi"
 )
 
-const wireGuardOverhead = 80
+const (
+	wireGuardOverhead = 80
+	// routeMetric lets a route of the system's own to the same address win, and stay.
+	routeMetric = 8473
+	// podTable holds the routes that only pods' packets take. It is also the priority of its rule.
+	podTable = 8473
+)
 
 // keyFile is the content of nodeapi.WireGuardKeyPath.
 type keyFile struct {
@@ -62,13 +70,34 @@ func SyncWireGuard(key wgtypes.Key, uplink netip.Addr, self Peer, tunnels []Tunn
 	if err != nil {
 		return 0, fmt.Errorf("setting up the device %s: %w", nodeapi.WireGuardDevice, err)
 	}
-	routes := map[string]*netlink.Route{}
+	routes, forPods := map[string]*netlink.Route{}, map[string]*netlink.Route{}
+	add := func(to map[string]*netlink.Route, table int, prefix netip.Prefix) {
+		to[prefix.String()] = &netlink.Route{LinkIndex: link.Attrs().Index, Dst: ipNet(prefix), Scope: netlink.SCOPE_LINK, Table: table, Priority: routeMetric}
+	}
 	for _, tunnel := range tunnels {
 		for _, prefix := range tunnel.Behind {
-			routes[prefix.String()] = &netlink.Route{LinkIndex: link.Attrs().Index, Dst: ipNet(prefix), Scope: netlink.SCOPE_LINK}
+			add(routes, unix.RT_TABLE_MAIN, prefix)
+		}
+		if tunnel.ToEndpoint {
+			add(forPods, podTable, netip.PrefixFrom(tunnel.Endpoint, 32))
 		}
 	}
-	return mtu, syncRoutes(link, routes)
+	return mtu, errors.Join(syncRoutes(link, unix.RT_TABLE_MAIN, routes), syncRoutes(link, podTable, forPods), steerPods())
+}
+
+// podRule sends what pods begin to podTable first. WireGuard's own packets have no such mark, and so do not loop.
+func podRule() *netlink.Rule {
+	rule := netlink.NewRule()
+	rule.Family, rule.Priority, rule.Table, rule.Mark, rule.Mask = unix.AF_INET, podTable, podTable, nodeapi.PodMark, new(uint32(nodeapi.PodMark))
+	return rule
+}
+
+func steerPods() error {
+	if err := netlink.RuleAdd(podRule()); err != nil && !errors.Is(err, unix.EEXIST) {
+		return fmt.Errorf("adding the routing rule for pods: %w", err)
+	}
+	// Answers from a peer's own address arrive in the tunnel, which a strict check of the way back would drop.
+	return os.WriteFile("/proc/sys/net/ipv4/conf/"+nodeapi.WireGuardDevice+"/rp_filter", []byte("2"), 0)
 }
 
 func configureWireGuard(key wgtypes.Key, tunnels []Tunnel) error {
@@ -101,8 +130,8 @@ func peerChanges(have []wgtypes.Peer, tunnels []Tunnel) []wgtypes.PeerConfig {
 		old, known := unwanted[tunnel.Key]
 		delete(unwanted, tunnel.Key)
 		want := wgtypes.PeerConfig{PublicKey: tunnel.Key, ReplaceAllowedIPs: true}
-		same := known && len(old.AllowedIPs) == len(tunnel.Behind)
-		for _, prefix := range tunnel.Behind {
+		same := known && len(old.AllowedIPs) == len(tunnel.allowed())
+		for _, prefix := range tunnel.allowed() {
 			want.AllowedIPs = append(want.AllowedIPs, *ipNet(prefix))
 			same = same && slices.ContainsFunc(old.AllowedIPs, func(n net.IPNet) bool { return n.String() == prefix.String() })
 		}

@@ -98,3 +98,15 @@ var actionRoutes = map[string]handler{
 		return http.StatusOK, object{"action": found[0].render()}
 	},
 }
+
+// FailedActions counts those of the first project that have ended badly.
+func (f *Fake) FailedActions() (count int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, a := range f.projects[Token].actions {
+		if a.ended && a.fails {
+			count++
+		}
+	}
+	return count
+}

@@ -231,7 +231,7 @@ func (f *Fake) answer(c *call, header http.Header, fault Fault, handle handler) 
 	case fault.Code != "" && !fault.LoseReply:
 		panic(refuse(fault.Status, fault.Code, "the lab has caused this"))
 	case token == ReadOnlyToken && c.Method != http.MethodGet:
-		panic(refuse(http.StatusForbidden, "token_readonly", "the token is only allowed to perform GET requests"))
+		panic(refuse(http.StatusForbidden, "forbidden", "insufficient permissions for this request"))
 	}
 	c.doomed = fault.FailAction
 	status, body := handle(c)

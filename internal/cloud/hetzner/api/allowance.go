@@ -26,6 +26,8 @@ type allowance struct {
 	// held is the end of a pause after a refusal, and next the turn of the next request while they are spaced.
 	held, next time.Time
 	spacing    time.Duration
+	// slowed says that they have been, which the user hears once.
+	slowed bool
 	// full is when the allowance is whole again.
 	full time.Time
 }
@@ -98,7 +100,7 @@ func (a *allowance) note(response *http.Response, report plan.Reporter) {
 	untilFull := max(time.Unix(number("Reset"), 0).Sub(now), usualRefill)
 
 	a.mu.Lock()
-	wasSpaced, wasHeld := a.spacing > 0, time.Until(a.held) > 0
+	wasSpaced, wasHeld := a.slowed, time.Until(a.held) > 0
 	if a.full, a.spacing = time.Now().Add(untilFull), 0; left < limit/reservedShare {
 		// At half the rate of the refill, the allowance grows while the run goes on.
 		a.spacing = 2 * untilFull / time.Duration(limit-left)
@@ -107,6 +109,7 @@ func (a *allowance) note(response *http.Response, report plan.Reporter) {
 		a.held = time.Now().Add(min(untilFull, longestHold))
 	}
 	spacing := a.spacing
+	a.slowed = a.slowed || spacing > 0
 	a.mu.Unlock()
 	switch {
 	case refused && !wasHeld:

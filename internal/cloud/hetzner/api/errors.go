@@ -18,16 +18,17 @@ import (
 
 // Codes that callers act on.
 const (
-	NotFound       = "not_found"
-	Unauthorized   = "unauthorized"
-	AddressTaken   = "ip_not_available"
-	ReadOnlyToken  = "token_readonly"
-	SoldOut        = "resource_unavailable"
-	codeLocked     = "locked"
-	codeOverLimit  = "resource_limit_exceeded"
-	codeNoHost     = "placement_error"
-	codeNameTaken  = "uniqueness_error"
-	codeProtection = "protected"
+	NotFound     = "not_found"
+	Unauthorized = "unauthorized"
+	AddressTaken = "ip_not_available"
+	// Hetzner has put the second of these in the place of the first.
+	codeReadOnly, codeForbidden = "token_readonly", "forbidden"
+	SoldOut                     = "resource_unavailable"
+	codeLocked                  = "locked"
+	codeOverLimit               = "resource_limit_exceeded"
+	codeNoHost                  = "placement_error"
+	codeNameTaken               = "uniqueness_error"
+	codeProtection              = "protected"
 )
 
 // Error is Hetzner's refusal of a request, or its word on an action that failed.
@@ -35,10 +36,13 @@ type Error struct {
 	Code, Message string
 }
 
+const makeWritingToken = "make one with Read & Write under Security in the project's console, and put it in HCLOUD_TOKEN"
+
 // meanings say what a code means, and what to do.
 var meanings = map[string][2]string{
 	Unauthorized:   {"Hetzner does not accept the API token", "make one under Security in the project's console, and put it in HCLOUD_TOKEN"},
-	ReadOnlyToken:  {"the API token is read-only", "make one with Read & Write under Security in the project's console, and put it in HCLOUD_TOKEN"},
+	codeReadOnly:   {"the API token is read-only", makeWritingToken},
+	codeForbidden:  {"the API token is read-only, or may not do this", makeWritingToken},
 	SoldOut:        {"it is sold out in that location for now", "choose another machineType or location, or run the command again later"},
 	codeLocked:     {"it is locked, by an action that is still running or by Hetzner", "see its page in the console, and run the command again once it is free"},
 	codeOverLimit:  {"the project has reached a limit", "delete what you do not need, or ask for more under Limits in the console"},
@@ -60,9 +64,11 @@ func Is(err error, codes ...string) bool {
 	return ok && slices.Contains(codes, refusal.Code)
 }
 
-// passing are the refusals that last only until something else has ended.
+// passing are the refusals that last only until something else has ended, and those
+// which say that an earlier request has done the work, as the next listing will show.
 var passing = strings.Fields(`locked conflict maintenance timeout robot_unavailable resource_in_use
-	primary_ip_assigned must_be_unassigned volume_already_attached`)
+	primary_ip_assigned must_be_unassigned volume_already_attached server_already_attached load_balancer_already_attached
+	firewall_already_applied firewall_already_removed target_already_defined source_port_already_used`)
 
 // explain turns the SDK's error into one for a user, and marks what may pass. The status is 0 if no reply came.
 func (c *Client) explain(ctx context.Context, status int, err error) error {
