@@ -204,9 +204,13 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      # These messages begin with names.
+      - linters: [staticcheck]
+        text: "ST1005: error strings should not be capitalized"
+        source: '"(Hetzner|Robot|Octavia|Barbican|Nova|Neutron)\b'
       # Gophercloud closes the bodies of the replies that it returns.
       - linters: [bodyclose]
-        path: (internal/cloud|test/e2e)/openstack/[^/]+\.go
+        path: (internal/cloud|internal/controller|test/e2e)/openstack/(rest/)?[^/]+\.go
 
 formatters:
   enable: [gofmt, goimports]

@@ -84,7 +84,7 @@ func (a *application) tryCloudCredential(ctx context.Context) ([]byte, *Credenti
 		err = fmt.Errorf("it leads to project %s in region %s of %s, and the cluster is in project %s in region %s of %s",
 			access.Project, access.Region, access.Endpoint, home.Project, home.Region, home.Endpoint)
 	case access.Servers == 0 && status.Started:
-		err = fmt.Errorf("it sees none of the cluster's servers; if they are gone, first run %s", a.command("update cluster"))
+		err = fmt.Errorf("it sees none of the cluster's servers, so it may be of another project; if they are gone, first run %s", a.command("update cluster"))
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("cluster %s cannot use %s, and nothing was changed: %w", a.name, credential.Name, err)

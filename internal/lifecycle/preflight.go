@@ -79,7 +79,15 @@ func (r *run) checkHosts(ctx context.Context, cluster spec.ClusterSpec, advise f
 	for _, warning := range warnings {
 		r.warn(warning)
 	}
-	return failed(ctx, fmt.Sprintf("preflight found %s, and nothing was changed", count(len(faults), "problem")), faults)
+	return failed(ctx, fmt.Sprintf("preflight found %s, and %s", count(len(faults), "problem"), r.untouched()), faults)
+}
+
+// untouched says what a refusal of the hosts has spared. A cloud is built before they are checked.
+func (r *run) untouched() string {
+	if r.onCloud {
+		return "no host was changed"
+	}
+	return "nothing was changed"
 }
 
 // checkReplaced finds a member that has a new, blank machine while its old one still runs.

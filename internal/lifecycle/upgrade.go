@@ -169,7 +169,7 @@ func (a *application) refuseUnhealthy(ctx context.Context) error {
 		checks = append(checks, a.nodesHealthy(filter(up, (*host).isNode, func(h *host) bool { return h.formerName == "" })))
 	}
 	if err := a.await(ctx, "a healthy cluster", 10*time.Second, nil, inOrder(checks...)); err != nil {
-		return fmt.Errorf("%w\nAn upgrade begins only on a healthy cluster, so nothing was changed. `apply` with the present version mends what it can", err)
+		return fmt.Errorf("%w\nAn upgrade begins only on a healthy cluster, so %s. `apply` with the present version mends what it can", err, a.untouched())
 	}
 	return nil
 }

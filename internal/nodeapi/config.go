@@ -182,6 +182,7 @@ type AgentConfig struct {
 	// WireGuard is nil where all pods' traffic goes through VXLAN.
 	WireGuard *WireGuard `json:"wireGuard,omitempty"`
 	// PathMTU, unless zero, is the largest packet that reaches every node of the private network.
+	// It bounds the pods outside that network too, or their first large packet to one inside would be lost.
 	PathMTU int `json:"pathMTU,omitempty"`
 	// VLAN says that VLANPath describes where Address comes from.
 	VLAN bool `json:"vlan,omitempty"`

@@ -23,8 +23,11 @@ const (
 // PodMark is the bit that the firewall sets on what this node's pods begin. Such packets take the tunnel to a peer's public address too.
 const PodMark = 0x1000
 
-// VSwitchMTU is the largest packet that Hetzner's vSwitch carries.
-const VSwitchMTU = 1400
+// The largest packets that Hetzner's private networks and its vSwitches carry.
+const (
+	HetznerNetworkMTU = 1450
+	VSwitchMTU        = 1400
+)
 
 // VLAN leads from a dedicated server into the cluster's private network. It is the content of VLANPath.
 type VLAN struct {

@@ -27,8 +27,11 @@ func (b *builder) agent() {
 		if config.WireGuard, config.VLAN = b.wireGuard(), m.Server.VLAN != nil; b.tunnels {
 			after = append(after, UnitWireGuard)
 		}
-		if b.Spec.CloudConfig.Hetzner.VSwitch.ID != 0 {
+		switch {
+		case b.Spec.CloudConfig.Hetzner.VSwitch.ID != 0:
 			config.PathMTU = nodeapi.VSwitchMTU
+		case m.Server.Network.IsValid():
+			config.PathMTU = nodeapi.HetznerNetworkMTU
 		}
 	}
 	reads := append(b.user(nodeapi.AgentCertificate, nodeapi.AgentUserPrefix+m.Name, groups...).paths(), nodeapi.AgentPath)

@@ -37,7 +37,10 @@ type BuiltinNetworking struct {
 }
 
 // Values of BuiltinNetworking.WireGuard, besides Never. Auto is for nodes that reach each other over public addresses.
-const WireGuardAuto, WireGuardAlways = "Auto", always
+const (
+	WireGuardAuto   = "Auto"
+	WireGuardAlways = always
+)
 
 // Calico holds settings of the Calico network.
 type Calico struct {

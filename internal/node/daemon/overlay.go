@@ -20,7 +20,7 @@ import (
 func (n *network) syncOverlay(ctx context.Context, self podnet.Peer, peers []podnet.Peer) (int, error) {
 	config := n.config.WireGuard
 	plain, tunnels := podnet.Divide(config, self, peers)
-	plainMTU, tunnelMTU := math.MaxInt, math.MaxInt
+	plainMTU, tunnelMTU := podnet.PodMTU(n.config.PathMTU), math.MaxInt
 	var plainErr, tunnelErr error
 	if podnet.UsesVXLAN(config, self) {
 		plainMTU, plainErr = podnet.SyncVXLAN(n.config.Address, n.config.PathMTU, self, plain)

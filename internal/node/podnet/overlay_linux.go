@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
 
@@ -26,7 +27,7 @@ func SyncVXLAN(address netip.Addr, pathMTU int, self Peer, peers []Peer) (int, e
 	if err != nil {
 		return 0, err
 	}
-	mtu = min(mtu, cmp.Or(pathMTU, mtu)) - vxlanOverhead
+	mtu = min(mtu-vxlanOverhead, PodMTU(pathMTU))
 	device, err := ensureDevice(address, self, mtu)
 	if err != nil {
 		return 0, fmt.Errorf("setting up the device %s: %w", nodeapi.VXLANDevice, err)
@@ -56,6 +57,9 @@ func SyncVXLAN(address netip.Addr, pathMTU int, self Peer, peers []Peer) (int, e
 func ipNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), 32)}
 }
+
+// PodMTU returns the largest packet of a pod that VXLAN carries over a path. A pathMTU of zero sets no bound.
+func PodMTU(pathMTU int) int { return cmp.Or(pathMTU, math.MaxInt) - vxlanOverhead }
 
 func uplinkMTU(address netip.Addr) (int, error) {
 	addresses, err := netlink.AddrList(nil, netlink.FAMILY_V4)

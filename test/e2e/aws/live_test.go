@@ -5,7 +5,6 @@ package aws
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -32,13 +31,7 @@ func newLive(t *testing.T, name string) *live {
 // run runs a command on the cluster.
 func (c *live) run(t *testing.T, arguments ...string) h.Result {
 	t.Helper()
-	began := time.Now()
-	result := c.Slipway(t, append(arguments, "--name", c.name)...)
-	t.Logf("%s took %s", strings.Join(arguments, " "), time.Since(began).Round(time.Second))
-	if os.Getenv("E2E_VERBOSE") == "1" {
-		t.Log(result.Output())
-	}
-	return result
+	return h.Cluster{Shell: c.Shell, Name: c.name}.Do(t, arguments...)
 }
 
 // validate waits until the cluster is healthy. It changes nothing in AWS.

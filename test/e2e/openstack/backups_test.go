@@ -45,13 +45,13 @@ func TestAgentsKeepBackupsInSwift(t *testing.T) {
 	h.Step(t, "without a store, they go to the state store and expire there", func(t *testing.T) {
 		c.Slipway(t, c.creation("--node-count=1", "--api-loadbalancer-type=", "--topology", "public")...).OK(t)
 		c.run(t, "edit", "cluster", "--set", "spec.backups.interval=10s", "--set", "spec.backups.retention=25s").OK(t)
-		c.update(t)
+		c.cluster().Update(t)
 		awaitBackup(t, "state store", awaitBackup(t, "state store", ""))
 	})
 	h.Step(t, "a store of their own", func(t *testing.T) {
 		c.Kubectl(t, "create", "configmap", "kept").OK(t)
 		c.run(t, "edit", "cluster", "--set", "spec.backups.store=swift://vault/demo", "--set", "spec.backups.retention=1h").OK(t)
-		c.update(t)
+		c.cluster().Update(t)
 		awaitBackup(t, "swift://vault/demo", "")
 	})
 	h.Step(t, "they outlive the servers", func(t *testing.T) {

@@ -23,8 +23,8 @@ func TestPrivateCluster(t *testing.T) {
 		preview := c.run(t, "update", "cluster")
 		h.Contains(t, preview.OK(t), "server", "volume")
 		c.snapshot(t).sameAs(t, empty)
-		h.Lacks(t, preview.Output()+c.update(t).Output(), c.CredentialSecret)
-		c.validate(t, "--probe")
+		h.Lacks(t, preview.Output()+c.cluster().Update(t).Output(), c.CredentialSecret)
+		c.cluster().Validate(t, "--probe")
 		c.nodesMatchServers(t)
 	})
 	t.Run("ways in", c.checkWaysIn)
@@ -33,46 +33,46 @@ func TestPrivateCluster(t *testing.T) {
 
 	c.Kubectl(t, "create", "configmap", "early").OK(t)
 	h.Step(t, "a control-plane server is replaced", func(t *testing.T) {
-		before := c.instances(t, "control-plane")
-		members := before[0].etcdMembers(t)
-		before[0].shell(t, "echo kept >/var/lib/etcd/witness")
+		before := c.cluster().Instances(t, "control-plane")
+		members := before[0].EtcdMembers(t)
+		before[0].Exec(t, "echo kept >/var/lib/etcd/witness")
 		c.run(t, "rolling-update", "cluster", "--instance-group", before[0].InstanceGroup, "--force", "--yes").OK(t)
-		after := c.instances(t, "control-plane")
+		after := c.cluster().Instances(t, "control-plane")
 		if after[0].ID == before[0].ID || after[1].ID != before[1].ID || after[2].ID != before[2].ID {
 			t.Errorf("the servers went from %v to %v", before, after)
 		}
-		h.Equal(t, "file on the volume", after[0].shell(t, "cat /var/lib/etcd/witness"), "kept")
-		h.Equal(t, "etcd's members", after[0].etcdMembers(t), members)
+		h.Equal(t, "file on the volume", after[0].Exec(t, "cat /var/lib/etcd/witness"), "kept")
+		h.Equal(t, "etcd's members", after[0].EtcdMembers(t), members)
 		c.nodesMatchServers(t)
 	})
 	h.Step(t, "the whole control plane is deleted", func(t *testing.T) {
 		h.OnlyInFull(t)
-		before := c.instances(t, "control-plane")
-		members := before[0].etcdMembers(t)
+		before := c.cluster().Instances(t, "control-plane")
+		members := before[0].EtcdMembers(t)
 		c.deleteServers(t, before...)
 		c.run(t, "validate", "cluster").Fails(t, before[0].NodeName)
-		c.update(t)
-		c.validate(t, "--probe")
+		c.cluster().Update(t)
+		c.cluster().Validate(t, "--probe")
 		c.Kubectl(t, "get", "configmap", "early").OK(t)
-		h.Equal(t, "etcd's members", c.instances(t, "control-plane")[0].etcdMembers(t), members)
+		h.Equal(t, "etcd's members", c.cluster().Instances(t, "control-plane")[0].EtcdMembers(t), members)
 		c.nodesMatchServers(t)
 	})
 	h.Step(t, "the bastion and a worker are deleted", func(t *testing.T) {
 		h.OnlyInFull(t)
-		c.deleteServers(t, c.instances(t, "bastion", "worker")...)
-		c.update(t)
-		c.validate(t)
+		c.deleteServers(t, c.cluster().Instances(t, "bastion", "worker")...)
+		c.cluster().Update(t)
+		c.cluster().Validate(t)
 		c.nodesMatchServers(t)
 	})
 	h.Step(t, "a control-plane server is repaired", func(t *testing.T) {
 		h.OnlyInFull(t)
-		broken := c.instances(t, "control-plane")[1]
-		members := broken.etcdMembers(t)
+		broken := c.cluster().Instances(t, "control-plane")[1]
+		members := broken.EtcdMembers(t)
 		h.Command(t, "power", "off", broken.ID)
-		c.awaitNotReady(t, broken.NodeName)
-		c.update(t, "--repair", "--repair-after", "1s")
-		c.validate(t)
-		h.Equal(t, "etcd's members", c.instances(t, "control-plane")[1].etcdMembers(t), members)
+		c.cluster().AwaitNotReady(t, broken.NodeName)
+		c.cluster().Update(t, "--repair", "--repair-after", "1s")
+		c.cluster().Validate(t)
+		h.Equal(t, "etcd's members", c.cluster().Instances(t, "control-plane")[1].EtcdMembers(t), members)
 		c.nodesMatchServers(t)
 	})
 	t.Run("delete", func(t *testing.T) {
@@ -88,7 +88,7 @@ func TestPrivateCluster(t *testing.T) {
 
 // checkWaysIn shows that the API is behind the balancer's floating IP, and the nodes behind the bastion.
 func (c *live) checkWaysIn(t *testing.T) {
-	cloud, bastion := c.snapshot(t), c.instances(t, "bastion")[0]
+	cloud, bastion := c.snapshot(t), c.cluster().Instances(t, "bastion")[0]
 	floating := map[string]string{}
 	for _, address := range cloud["floatingips"] {
 		floating[address.text("fixed_ip_address")] = address.text("floating_ip_address")
@@ -98,11 +98,11 @@ func (c *live) checkWaysIn(t *testing.T) {
 	h.Must(t, err)
 	h.Equal(t, "the kubeconfig's server", server.Hostname(), floating[cloud["loadbalancers"][0].text("vip_address")])
 
-	worker := c.instances(t, "worker")[0]
+	worker := c.cluster().Instances(t, "worker")[0]
 	h.Equal(t, "the worker's name", h.SSHThrough(t, c.key, "debian@"+floating[bastion.InternalIP], "debian@"+worker.InternalIP, "hostname").OK(t), worker.NodeName)
 
-	for _, machine := range []instance{worker, bastion} {
-		found := machine.shell(t, "grep -rlF -e "+c.CredentialID+" /etc /var/lib/cloud /var/lib/slipway 2>/dev/null || true")
+	for _, machine := range []h.Instance{worker, bastion} {
+		found := machine.Exec(t, "grep -rlF -e "+c.CredentialID+" /etc /var/lib/cloud /var/lib/slipway 2>/dev/null || true")
 		h.Equal(t, "files with the credential in "+machine.InstanceGroup, found, "")
 	}
 }
@@ -138,7 +138,7 @@ func (c *live) checkRotation(t *testing.T) {
 	h.Contains(t, c.cloudConf(t), id, secret)
 
 	send(t, c.Keystone, http.MethodDelete, "users/"+c.UserID+"/application_credentials/"+old, nil)
-	for _, machine := range c.instances(t, "control-plane") {
-		h.Equal(t, "files with the old credential", machine.shell(t, "grep -rlF -e "+old+" /etc/slipway || true"), "")
+	for _, machine := range c.cluster().Instances(t, "control-plane") {
+		h.Equal(t, "files with the old credential", machine.Exec(t, "grep -rlF -e "+old+" /etc/slipway || true"), "")
 	}
 }

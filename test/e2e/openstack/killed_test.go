@@ -58,7 +58,7 @@ func TestKilledUpdatesBuildOneCluster(t *testing.T) {
 		c.run(t, command, "cluster", "--yes").OK(t)
 	}
 	killedRuns("update")
-	c.validate(t, "--probe")
+	c.cluster().Validate(t, "--probe")
 	c.snapshot(t).noDuplicates(t)
 	c.nodesMatchServers(t)
 	killedRuns("delete")

@@ -109,7 +109,10 @@ type image struct {
 }
 
 // The snapshots, which have no names. The first boots nothing, and the second fits no server's disk.
-const InertImage, HugeImage = "9001", "9002"
+const (
+	InertImage = "9001"
+	HugeImage  = "9002"
+)
 
 var images = []image{
 	{1, "debian-12", "x86", 5}, {2, "debian-12", "arm", 5}, {3, "ubuntu-24.04", "x86", 5}, {4, "ubuntu-24.04", "arm", 5},

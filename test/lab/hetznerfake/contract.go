@@ -1,12 +1,12 @@
 package hetznerfake
 
 import (
-	"maps"
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"slices"

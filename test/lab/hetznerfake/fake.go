@@ -21,8 +21,10 @@ import (
 
 // The tokens. The first three open one project.
 const (
-	Token, SecondToken, ReadOnlyToken = "lab-token-1", "lab-token-2", "lab-token-read-only"
-	OtherProjectToken                 = "lab-token-of-another-project"
+	Token             = "lab-token-1"
+	SecondToken       = "lab-token-2"
+	ReadOnlyToken     = "lab-token-read-only"
+	OtherProjectToken = "lab-token-of-another-project"
 )
 
 // Options say how the fake behaves. The zero value is a healthy Hetzner, but faster.

@@ -10,8 +10,10 @@ import (
 
 // Robot's login, and its one vSwitch.
 const (
-	RobotUser, RobotPassword = "#ws+lab", "lab-robot-password"
-	VSwitchID, VSwitchVLAN   = 4321, 4000
+	RobotUser     = "#ws+lab"
+	RobotPassword = "lab-robot-password"
+	VSwitchID     = 4321
+	VSwitchVLAN   = 4000
 )
 
 // Dedicated is a server in Robot.

@@ -11,7 +11,10 @@ import (
 )
 
 // The networks that World refers to, and that its caller adds.
-const PublicNetwork, VSwitchNetwork = "public", "vswitch"
+const (
+	PublicNetwork  = "public"
+	VSwitchNetwork = "vswitch"
+)
 
 // PublicGateway is the router of Cloud servers' public interfaces.
 var PublicGateway = netip.MustParseAddr("198.18.0.2")
@@ -81,16 +84,18 @@ func (n *network) router() dataplane.Router {
 // link has no neighbours: as at Hetzner, every packet goes through the gateway.
 func (n *network) link(m *Common) dataplane.Link {
 	return dataplane.Link{
-		Network: n.planeID(), MAC: mac(m, n.ID), Addresses: []netip.Prefix{netip.PrefixFrom(n.members[m], 32)}, Routes: []dataplane.Route{{To: n.Range, Via: n.gateway()}},
+		Network: n.planeID(), MAC: mac(n.members[m], n.ID), Addresses: []netip.Prefix{netip.PrefixFrom(n.members[m], 32)}, Routes: []dataplane.Route{{To: n.Range, Via: n.gateway()}},
 	}
 }
 
-func publicLink(m *Common, address netip.Addr) dataplane.Link {
-	return dataplane.Link{Network: PublicNetwork, MAC: mac(m, 0), Addresses: []netip.Prefix{netip.PrefixFrom(address, PublicRange.Bits())}, Gateway: PublicGateway}
+func publicLink(address netip.Addr) dataplane.Link {
+	return dataplane.Link{Network: PublicNetwork, MAC: mac(address, 0), Addresses: []netip.Prefix{netip.PrefixFrom(address, PublicRange.Bits())}, Gateway: PublicGateway}
 }
 
-func mac(m *Common, network int64) string {
-	return fmt.Sprintf("02:%02x:%02x:%02x:%02x:%02x", m.collection[0], byte(m.ID>>8), byte(m.ID), byte(network>>8), byte(network))
+// mac follows the address, so that no neighbour's cache is stale when another server takes that over.
+func mac(address netip.Addr, network int64) string {
+	a := address.As4()
+	return fmt.Sprintf("02:%02x:%02x:%02x:%02x:%02x", byte(network), a[0], a[1], a[2], a[3])
 }
 
 func (f *firewall) group() (g dataplane.Group) {
@@ -109,7 +114,7 @@ func (f *firewall) group() (g dataplane.Group) {
 func (p *project) machine(s *server) dataplane.Machine {
 	m := dataplane.Machine{ID: strconv.FormatInt(s.ID, 10), Hostname: s.Name, UserData: []byte(s.userData), PublicKeys: s.keys, Off: s.status != "running"}
 	if s.ip != nil {
-		port := dataplane.Port{Link: publicLink(&s.Common, s.ip.address), Groups: []string{AllowAll}}
+		port := dataplane.Port{Link: publicLink(s.ip.address), Groups: []string{AllowAll}}
 		for _, f := range p.firewallsOf(s) {
 			port.Groups = append(port.Groups, f.Name)
 			port.Groups[0] = "outbound"
@@ -126,7 +131,7 @@ func (p *project) machine(s *server) dataplane.Machine {
 }
 
 func (p *project) planeBalancer(b *balancer) dataplane.Balancer {
-	plane := dataplane.Balancer{ID: fmt.Sprint("balancer-", b.ID, "-", b.public), Link: publicLink(&b.Common, b.address), Address: netip.IPv4Unspecified()}
+	plane := dataplane.Balancer{ID: fmt.Sprint("balancer-", b.ID, "-", b.public), Link: publicLink(b.address), Address: netip.IPv4Unspecified()}
 	if len(b.networks) > 0 {
 		plane.Inside = b.networks[0].link(&b.Common)
 	}

@@ -167,10 +167,10 @@ func (c *Client) fetch(ctx context.Context, path string) ([]byte, error) {
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, 32<<20))
-	switch {
-	case response.StatusCode == http.StatusUnauthorized:
+	switch response.StatusCode {
+	case http.StatusUnauthorized:
 		return nil, ErrLoginFailed
-	case response.StatusCode == http.StatusOK:
+	case http.StatusOK:
 		return body, plan.Transient(err)
 	}
 	reply := struct{ Error *refusal }{}
