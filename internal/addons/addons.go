@@ -30,7 +30,7 @@ func Render(cluster nodeconfig.Cluster, taints map[string][]string) (nodeapi.Add
 		// The revision is no secret, and must not help to guess a password.
 		hash.Write(cluster.Keys.Encryption[0].Secret)
 	}
-	for _, item := range slices.Concat(access(), cloudConfig(cluster), network, coreDNS(cluster, taints), nodeLocalDNS(cluster), aws(cluster)) {
+	for _, item := range slices.Concat(access(), cloudConfig(cluster), cloudControllerAccess(cluster.Spec), network, coreDNS(cluster, taints), nodeLocalDNS(cluster), aws(cluster)) {
 		content, err := json.Marshal(item)
 		if err != nil {
 			return nodeapi.Addons{}, fmt.Errorf("rendering the add-ons: %w", err)
@@ -53,12 +53,7 @@ func access() []object {
 
 // CloudConfigSecret names the Secret in kube-system where a cloud's controller and its
 // volume driver look for their settings and their credential.
-func CloudConfigSecret(cluster spec.ClusterSpec) string {
-	if cluster.CloudProvider == spec.CloudHetzner {
-		return "hcloud"
-	}
-	return "cloud-config"
-}
+func CloudConfigSecret(cluster spec.ClusterSpec) string { return nodeconfig.CloudSecrets(cluster)[0] }
 
 func cloudConfig(cluster nodeconfig.Cluster) []object {
 	if len(cluster.CloudConfig) == 0 {

@@ -19,7 +19,6 @@ import (
 
 const (
 	modulePath   = "github.com/slipway/slipway"
-	agentPackage = modulePath + "/cmd/" + Agent
 	buildTimeout = 15 * time.Minute
 )
 
@@ -30,58 +29,63 @@ var (
 	moduleVersion = regexp.MustCompile(`^[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?$`)
 )
 
-type agentFile struct {
+type ownFile struct {
 	asset Asset
 	path  string
 }
 
-// Agent returns slipway-node for Linux on an architecture: the one beside this
-// program, else the mirror's of this version, else one built with Go.
+// Agent is Own for slipway-node.
 func (s *Source) Agent(ctx context.Context, arch string) (asset Asset, path string, err error) {
-	found, err := s.agents.get(ctx, arch, func() (agentFile, error) {
+	return s.Own(ctx, Agent, arch)
+}
+
+// Own returns one of Slipway's programs for Linux on an architecture: the one beside this
+// program, else the mirror's of this version, else one built with Go.
+func (s *Source) Own(ctx context.Context, component, arch string) (asset Asset, path string, err error) {
+	found, err := s.own.get(ctx, component+" "+arch, func() (ownFile, error) {
 		program, err := os.Executable()
 		if err == nil {
 			program, err = filepath.EvalSymlinks(program)
 		}
 		if err != nil {
-			return agentFile{}, fmt.Errorf("looking for %s beside this program: %w", Agent, err)
+			return ownFile{}, fmt.Errorf("looking for %s beside this program: %w", component, err)
 		}
-		return s.findAgent(ctx, filepath.Dir(program), Asset{Component: Agent, Version: bareVersion(version.String()), Arch: arch})
+		return s.findOwn(ctx, filepath.Dir(program), Asset{Component: component, Version: bareVersion(version.String()), Arch: arch})
 	})
 	return found.asset, found.path, err
 }
 
-func (s *Source) findAgent(ctx context.Context, folder string, asset Asset) (agentFile, error) {
+func (s *Source) findOwn(ctx context.Context, folder string, asset Asset) (ownFile, error) {
 	if _, supported := elfMachines[asset.Arch]; !supported {
-		return agentFile{}, fmt.Errorf("architecture %q is not supported; hosts must be amd64 or arm64", asset.Arch)
+		return ownFile{}, fmt.Errorf("architecture %q is not supported; hosts must be amd64 or arm64", asset.Arch)
 	}
-	path, err := agentBeside(folder, asset.Arch)
+	path, err := programBeside(folder, asset.Component, asset.Arch)
 	if err != nil {
-		return agentFile{}, err
+		return ownFile{}, err
 	}
 	if path == "" && s.mirror != nil {
 		index, err := s.index(ctx)
 		if err != nil {
-			return agentFile{}, fmt.Errorf("looking for %s: %w", describe(asset), err)
+			return ownFile{}, fmt.Errorf("looking for %s: %w", describe(asset), err)
 		}
 		if file, listed := index.find(asset); listed {
-			path, err := s.Fetch(ctx, file.Asset)
-			return agentFile{file.Asset, path}, err
+			path, err := s.obtain(ctx, file.Asset)
+			return ownFile{file.Asset, path}, err
 		}
 	}
 	if path == "" {
-		if path, err = s.buildAgent(ctx, findCheckout(folder), asset); err != nil {
-			return agentFile{}, fmt.Errorf("%s is neither beside this program nor in a mirror, and cannot be built: %w\nput %s-linux-%s of the same version into %s",
-				describe(asset), err, Agent, asset.Arch, folder)
+		if path, err = s.buildOwn(ctx, findCheckout(folder), asset); err != nil {
+			return ownFile{}, fmt.Errorf("%s is neither beside this program nor in a mirror, and cannot be built: %w\nput %s-linux-%s of the same version into %s",
+				describe(asset), err, asset.Component, asset.Arch, folder)
 		}
 	}
 	asset.SHA256, err = hashFile(path)
-	return agentFile{asset, path}, err
+	return ownFile{asset, path}, err
 }
 
-// agentBeside returns the agent in folder, or "" if there is none for arch.
-func agentBeside(folder, arch string) (string, error) {
-	for _, name := range []string{Agent + "-linux-" + arch, Agent} {
+// programBeside returns the program in folder, or "" if there is none for arch.
+func programBeside(folder, component, arch string) (string, error) {
+	for _, name := range []string{component + "-linux-" + arch, component} {
 		path := filepath.Join(folder, name)
 		program, err := elf.Open(path)
 		fits := err == nil && program.Machine == elfMachines[arch]
@@ -93,8 +97,8 @@ func agentBeside(folder, arch string) (string, error) {
 			return path, nil
 		case errors.Is(err, fs.ErrNotExist):
 		case errors.As(err, new(*fs.PathError)):
-			return "", fmt.Errorf("reading the agent: %w", err)
-		case name != Agent:
+			return "", fmt.Errorf("reading %s: %w", component, err)
+		case name != component:
 			return "", fmt.Errorf("%s is not a Linux program for %s; replace or remove it", path, arch)
 		}
 	}
@@ -111,8 +115,8 @@ func findCheckout(folder string) string {
 	return ""
 }
 
-// buildAgent builds from the checkout, or from the published module if there is none.
-func (s *Source) buildAgent(ctx context.Context, checkout string, asset Asset) (string, error) {
+// buildOwn builds from the checkout, or from the published module if there is none.
+func (s *Source) buildOwn(ctx context.Context, checkout string, asset Asset) (string, error) {
 	if checkout == "" && !moduleVersion.MatchString(asset.Version) {
 		return "", errors.New("this program is no published version and lies in no checkout")
 	}
@@ -132,7 +136,7 @@ func (s *Source) buildAgent(ctx context.Context, checkout string, asset Asset) (
 	s.report("building " + describe(asset))
 	ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, fmt.Errorf("gave up after %s", buildTimeout))
 	defer cancel()
-	stamp := asset.Version
+	stamp, mainPackage := asset.Version, modulePath+"/cmd/"+asset.Component
 	if digits.MatchString(stamp[:1]) {
 		stamp = "v" + stamp
 	}
@@ -144,13 +148,13 @@ func (s *Source) buildAgent(ctx context.Context, checkout string, asset Asset) (
 		if err := os.WriteFile(filepath.Join(scratch, "go.mod"), []byte(module), 0o600); err != nil {
 			return "", cacheError(err)
 		}
-		if err := runGo(ctx, scratch, asset.Arch, "get", agentPackage+"@"+stamp); err != nil {
+		if err := runGo(ctx, scratch, asset.Arch, "get", mainPackage+"@"+stamp); err != nil {
 			return "", err
 		}
 	}
-	built := filepath.Join(scratch, Agent)
+	built := filepath.Join(scratch, asset.Component)
 	err = runGo(ctx, checkout, asset.Arch, "build", "-trimpath", "-buildvcs=false",
-		"-ldflags=-s -w -X "+modulePath+"/internal/version.version="+stamp, "-o", built, agentPackage)
+		"-ldflags=-s -w -X "+modulePath+"/internal/version.version="+stamp, "-o", built, mainPackage)
 	if err != nil {
 		return "", err
 	}

@@ -25,8 +25,8 @@ func TestAgentBesideTheProgramThenInTheMirror(t *testing.T) {
 	isolate(t)
 	folder := t.TempDir()
 	mirror := writeMirror(t, false, built(Agent, "dev", "arm64"))
-	find := func(version, arch string) (agentFile, error) {
-		return newSource(t, mirror, nil).findAgent(t.Context(), folder, Asset{Component: Agent, Version: version, Arch: arch})
+	find := func(version, arch string) (ownFile, error) {
+		return newSource(t, mirror, nil).findOwn(t.Context(), folder, Asset{Component: Agent, Version: version, Arch: arch})
 	}
 	want := func(arch, content string) {
 		t.Helper()
@@ -82,8 +82,8 @@ func TestAgentIsBuilt(t *testing.T) {
 		write(t, filepath.Join(proxy, modulePath, "@v", "v1.2.3"+extension), content)
 	}
 
-	build := func(folder, version string) (agentFile, error) {
-		return newSource(t, "", nil).findAgent(t.Context(), folder, Asset{Component: Agent, Version: version, Arch: runtime.GOARCH})
+	build := func(folder, version string) (ownFile, error) {
+		return newSource(t, "", nil).findOwn(t.Context(), folder, Asset{Component: Agent, Version: version, Arch: runtime.GOARCH})
 	}
 	for folder, version := range map[string]string{filepath.Join(checkout, "bin"): "0.1.0+dirty", t.TempDir(): "1.2.3"} {
 		first, err := build(folder, version)

@@ -20,6 +20,14 @@ const partialPattern = ".partial-*"
 
 // Fetch returns the path of a local file that has the asset's hash.
 func (s *Source) Fetch(ctx context.Context, asset Asset) (path string, err error) {
+	if asset.Component == CloudController {
+		_, path, err = s.Own(ctx, asset.Component, asset.Arch)
+		return path, err
+	}
+	return s.obtain(ctx, asset)
+}
+
+func (s *Source) obtain(ctx context.Context, asset Asset) (path string, err error) {
 	if !validHash.MatchString(asset.SHA256) {
 		return "", fmt.Errorf("%s: %q is not a sha256", describe(asset), asset.SHA256)
 	}

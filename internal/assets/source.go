@@ -23,7 +23,7 @@ type Source struct {
 
 	indexes memo[*Index]
 	files   memo[string]
-	agents  memo[agentFile]
+	own     memo[ownFile]
 }
 
 // NewSource returns the source for a mirror: a folder, a file:// or an http(s) URL,

@@ -6,6 +6,7 @@ package assets
 // The components of a cluster.
 const (
 	Agent                 = "slipway-node"
+	CloudController       = "slipway-cloud-controller"
 	CNIPlugins            = "cni-plugins"
 	Containerd            = "containerd"
 	ContainerdStatic      = "containerd-static"

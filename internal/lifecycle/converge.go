@@ -72,7 +72,7 @@ func outsideEtcd(hosts []*host, members []etcdapi.Member) (outside []*host, foun
 }
 
 // controlPlaneUnits are in the order in which they stop.
-var controlPlaneUnits = []string{nodeconfig.UnitControllerManager, nodeconfig.UnitScheduler, nodeconfig.UnitAPIServer}
+var controlPlaneUnits = []string{nodeconfig.UnitCloudController, nodeconfig.UnitControllerManager, nodeconfig.UnitScheduler, nodeconfig.UnitAPIServer}
 
 // shrink removes hosts and roles, and then tells the others.
 func (a *application) shrink(ctx context.Context) error {

@@ -91,6 +91,15 @@ func (r *run) chooseSoftware(ctx context.Context, cluster spec.ClusterSpec) erro
 			return err
 		}
 		software.Assets = append(software.Assets, agent)
+		if slices.ContainsFunc(r.machines(), func(m machine.Machine) bool {
+			return m.Traits.Arch == arch && nodeconfig.RunsCloudController(cluster, m)
+		}) {
+			controller, _, err := r.source.Own(ctx, assets.CloudController, arch)
+			if err != nil {
+				return err
+			}
+			software.Assets = append(software.Assets, controller)
+		}
 	}
 	r.desired = nodeconfig.Cluster{ID: r.entry.ID, Name: r.name, Spec: cluster, Software: software, Keys: r.entry.Keys, APINames: r.entry.Status.Cloud.API}
 	r.desired.KeepsVXLAN = r.entry.Status.Started && !r.entry.Status.KnowsWireGuard && !r.onCloud

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -104,6 +105,12 @@ func nodeProblems(h *host, nodes map[string]kubeapi.Node) (found problem.List) {
 	}
 	if ready := node.Status.Conditions.Find("Ready"); ready.Status != "True" {
 		return problem.List{unitProblem(h, nodeconfig.UnitKubelet, "the node is not Ready: "+ready.Message)}
+	}
+	if slices.ContainsFunc(node.Spec.Taints, func(t kubeapi.Taint) bool { return t.Key == nodeconfig.UninitializedTaint }) && h.machine.Server.ProviderID != "" {
+		return problem.List{{
+			Host: h.Name, Component: nodeconfig.UnitCloudController, Cause: "it has not initialised the node, which takes no pods until then",
+			Next: "see `kubectl describe node " + h.Name + "`, and `journalctl -u " + nodeconfig.UnitCloudController + "` on the control plane",
+		}}
 	}
 	for _, kind := range []string{"DiskPressure", "MemoryPressure", "PIDPressure"} {
 		if pressure := node.Status.Conditions.Find(kind); pressure.Status == "True" {

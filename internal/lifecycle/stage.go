@@ -32,7 +32,7 @@ func stageOf(unit string) stage {
 		return stageEtcd
 	case nodeconfig.UnitAPIServer:
 		return stageAPI
-	case nodeconfig.UnitControllerManager, nodeconfig.UnitScheduler:
+	case nodeconfig.UnitControllerManager, nodeconfig.UnitScheduler, nodeconfig.UnitCloudController:
 		return stageControllers
 	}
 	return stageNode

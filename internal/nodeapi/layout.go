@@ -59,6 +59,7 @@ const (
 	PortBalancer          = 6444
 	PortAgentHealth       = 6445
 	PortIssuer            = 6446
+	PortCloudController   = 6447
 	PortEtcdClient        = 2379
 	PortEtcdPeer          = 2380
 	PortKubeletHealth     = 10248

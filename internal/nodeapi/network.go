@@ -20,6 +20,9 @@ const (
 	PublicAddressAnnotation = "slipway/public-address"
 )
 
+// PublicAddressLabel is how a dedicated server's kubelet tells the cloud controller the server's main address.
+const PublicAddressLabel = "slipway/public-address"
+
 // PodMark is the bit that the firewall sets on what this node's pods begin. Such packets take the tunnel to a peer's public address too.
 const PodMark = 0x1000
 

@@ -77,7 +77,11 @@ func (b *builder) kubelet(taints []string) {
 		"kubeconfig":        b.jsonFile("kubelet.kubeconfig", b.kubeconfig(nodeapi.PortBalancer, user)),
 		"hostname-override": m.Name,
 		"node-ip":           m.Address,
-	}.with(b.Spec.Kubelet, b.Spec.Kubelet.ExtraArgs)
+	}
+	if HasCloudController(b.Spec) && m.Server.ProviderID != "" {
+		options["cloud-provider"] = "external"
+	}
+	options = options.with(b.Spec.Kubelet, b.Spec.Kubelet.ExtraArgs)
 	if labels := append(addressLabels(m), topologyLabels(m)...); len(labels) > 0 {
 		if own := b.Spec.Kubelet.ExtraArgs["node-labels"]; own != "" {
 			labels = append(labels, own)
@@ -118,6 +122,10 @@ func addressLabels(m machine.Machine) []string {
 	var labels []string
 	if m.PeerAddress != m.Address {
 		labels = append(labels, nodeapi.PeerAddressLabel+"="+m.PeerAddress.String())
+	}
+	// The cloud controller may have no login to Robot.
+	if s := m.Server; s.Existing && s.ProviderID != "" && s.PublicAddress.IsValid() {
+		labels = append(labels, nodeapi.PublicAddressLabel+"="+s.PublicAddress.String())
 	}
 	for i, address := range m.SourceAddresses {
 		labels = append(labels, fmt.Sprintf("%s%d=%s", nodeapi.SourceAddressLabel, i, address))

@@ -62,6 +62,7 @@ func For(cluster Cluster, m machine.Machine, taints []string) nodeapi.Config {
 	if m.Has(spec.RoleControlPlane) {
 		b.apiServer()
 		b.controllers()
+		b.cloudController()
 		b.adminAccess()
 	}
 	if m.IsNode() {

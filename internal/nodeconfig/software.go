@@ -84,6 +84,9 @@ func (b *builder) software() {
 		b.config.Programs[i].Environment = b.proxyVariables()
 	}
 	needed := append(Components(b.machine), assets.Agent)
+	if RunsCloudController(b.Spec, b.machine) {
+		needed = append(needed, assets.CloudController)
+	}
 	for _, asset := range b.Software.Assets {
 		isImage := asset.Image != "" && b.machine.IsNode()
 		if asset.Arch == b.machine.Traits.Arch && (isImage || slices.Contains(needed, asset.Component)) {

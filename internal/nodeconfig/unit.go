@@ -17,6 +17,7 @@ const (
 	UnitFirewall          = "slipway-firewall"
 	UnitWireGuard         = "slipway-wireguard"
 	UnitVLAN              = "slipway-vlan"
+	UnitCloudController   = "slipway-cloud-controller"
 	UnitEtcd              = "etcd"
 	UnitAPIServer         = "kube-apiserver"
 	UnitControllerManager = "kube-controller-manager"

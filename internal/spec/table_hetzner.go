@@ -34,7 +34,7 @@ var hetznerClusterFields = []field{
 	{paths: "spec.etcdClusters.etcdMembers.volumeType", status: Ignored, reason: "Hetzner has one type of volume"},
 	{paths: "spec.api.loadBalancer.useForInternalApi", status: Ignored, reason: "nodes reach the API servers through a balancer of their own"},
 	{paths: "spec.cloudControllerManager spec.cloudConfig.manageStorageClasses", status: Ignored,
-		reason: "this release runs no cloud controller and no CSI driver; to run your own, use the Secret kube-system/hcloud"},
+		reason: "Slipway runs its own cloud controller, which needs no settings, and no CSI driver; yours can use the Secret kube-system/hcloud"},
 	{status: Ignored, reason: otherClouds, paths: otherCloudsClusterPaths + " " + openStackPath},
 }
 

@@ -2,8 +2,8 @@ package spec
 
 const (
 	otherClouds   = "applies to other clouds only, in kOps too"
-	forController = "written to cloud.conf in the Secret kube-system/cloud-config, for a cloud controller; this release runs none"
-	noController  = "this release runs no cloud controller and no CSI driver; to run your own, use the Secret kube-system/cloud-config"
+	forController = "written to cloud.conf in the Secret kube-system/cloud-config, which Slipway's cloud controller reads"
+	noController  = "Slipway runs its own cloud controller, which needs no settings, and no CSI driver; yours can use the Secret kube-system/cloud-config"
 	openStackPath = "spec.cloudConfig.openstack"
 )
 
@@ -30,7 +30,7 @@ var openStackClusterFields = []field{
 	{paths: "spec.api.loadBalancer.useForInternalApi", status: Ignored, reason: "nodes reach the API servers through a balancer of their own"},
 	{paths: "spec.ssh", status: Ignored, reason: "Slipway logs in to servers as its own user, with the cluster's own key"},
 	{paths: under(openStackPath+".loadbalancer", "subnetID manageSecurityGroups enableIngressHostname ingressHostnameSuffix") +
-		under(openStackPath+".network", "ipv6SupportDisabled publicNetworkNames internalNetworkNames addressSortOrder"), status: Ignored, reason: forController},
+		under(openStackPath+".network", "ipv6SupportDisabled publicNetworkNames internalNetworkNames addressSortOrder"), status: Translated, reason: forController},
 	{paths: openStackPath + ".blockStorage.ignore-volume-microversion", status: Ignored,
 		reason: "written to cloud.conf in the Secret kube-system/cloud-config, for a CSI driver; this release runs none"},
 	{paths: under(openStackPath+".blockStorage", "clusterName createStorageClass csiPluginImage csiTopologySupport metricsEnabled") +

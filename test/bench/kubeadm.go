@@ -69,7 +69,7 @@ func newKubeadm(ctx context.Context, t *trial, images string) (*kubeadm, error) 
 	}
 	dialer := remote.NewDialer(remote.Options{Dial: new(net.Dialer).DialContext, Key: string(key), HostKeys: remote.NewHostKeys(nil, nil)})
 	for _, h := range t.hosts {
-		if k.conns[h], err = dialer.Connect(ctx, spec.Host{Name: h.Name, Address: h.Address}); err != nil {
+		if k.conns[h], err = dialer.Connect(ctx, spec.Host{Name: h.Name, Address: cmp.Or(h.login, h.Address)}); err != nil {
 			return nil, err
 		}
 	}

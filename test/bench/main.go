@@ -42,6 +42,9 @@ var benchmarks = []benchmark{
 	{"upgrade-3+2", 3, 2, 0.5, measureUpgrade},
 }
 
+// countingCases have no rival to be timed against.
+var countingCases = []string{requestsCase, awsCase, hetznerCase, controllerCase}
+
 // The names of the tools.
 const (
 	ours   = "slipway"
@@ -50,11 +53,14 @@ const (
 
 // The program runs itself in a lab with one of these as its first argument.
 const (
-	packStage  = "--pack"
-	trialStage = "--trial"
-	countStage = "--count"
-	awsStage   = "--aws"
-	usageStage = "--usage"
+	packStage       = "--pack"
+	trialStage      = "--trial"
+	countStage      = "--count"
+	awsStage        = "--aws"
+	usageStage      = "--usage"
+	controllerStage = "--controller"
+	// The end-to-end tests use this one.
+	kubeadmStage = "--kubeadm"
 )
 
 func main() {
@@ -71,6 +77,10 @@ func main() {
 		err = measureAWS(ctx)
 	case len(args) > 1 && args[0] == usageStage:
 		err = printUsage(ctx, args[1:])
+	case len(args) == 1 && args[0] == controllerStage:
+		err = measureController(ctx)
+	case len(args) > 2 && args[0] == kubeadmStage:
+		err = buildWithKubeadm(ctx, args[1], args[2:])
 	default:
 		err = compare(ctx)
 	}
@@ -87,7 +97,7 @@ func choose(names []string) ([]benchmark, error) {
 	}
 	var chosen []benchmark
 	for _, name := range names {
-		if name == requestsCase || name == awsCase || name == hetznerCase {
+		if slices.Contains(countingCases, name) {
 			continue
 		}
 		index := slices.IndexFunc(benchmarks, func(b benchmark) bool { return b.name == name })
@@ -104,7 +114,7 @@ func caseNames() string {
 	for _, b := range benchmarks {
 		names = append(names, b.name)
 	}
-	return strings.Join(append(names, requestsCase, awsCase, hetznerCase), ", ")
+	return strings.Join(append(names, countingCases...), ", ")
 }
 
 func compare(ctx context.Context) error {
@@ -135,13 +145,13 @@ func compare(ctx context.Context) error {
 		}
 		defer fmt.Print(table)
 	}
-	for _, c := range []struct{ name, cloud, stage string }{{requestsCase, "openstack", countStage}, {awsCase, "aws", awsStage}} {
+	for _, c := range []struct{ name, lab, stage string }{{requestsCase, "openstack", countStage}, {awsCase, "aws", awsStage}, {controllerCase, "hosts 0", controllerStage}} {
 		if !counts(c.name) {
 			continue
 		}
-		table, err := inLab(ctx, []string{c.cloud}, *verbose, c.stage)
+		table, err := inLab(ctx, strings.Fields(c.lab), *verbose, c.stage)
 		if err != nil {
-			return fmt.Errorf("counting requests to %s: %w", c.cloud, err)
+			return fmt.Errorf("the case %s: %w", c.name, err)
 		}
 		defer fmt.Print(table)
 	}

@@ -41,6 +41,10 @@ type host struct {
 	Number        int
 	Name, Address string
 	ControlPlane  bool
+	// External makes its kubelet wait for a cloud controller.
+	External bool
+	// login is where SSH reaches it, if not at Address.
+	login string
 }
 
 // trial is one timed run of one tool, inside a lab.
@@ -84,7 +88,7 @@ func runTrial(ctx context.Context, name, toolName, images string) error {
 }
 
 func (t *trial) controlPlanes() []host {
-	return t.hosts[:slices.IndexFunc(t.hosts, func(h host) bool { return !h.ControlPlane })]
+	return slices.DeleteFunc(slices.Clone(t.hosts), func(h host) bool { return !h.ControlPlane })
 }
 
 func (t *trial) workers() []host { return t.hosts[len(t.controlPlanes()):] }

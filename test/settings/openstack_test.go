@@ -66,10 +66,11 @@ func TestEverySettingThatIsSaidToTakeEffectOnOpenStackDoes(t *testing.T) {
 	for _, kind := range spec.Kinds {
 		for _, row := range spec.CloudTable(spec.CloudOpenStack, kind) {
 			for _, path := range row.Names {
-				if takesEffect(row.Status) && !built.shows(kind, path) {
+				isWritten := strings.Contains(row.Reason, "written to "+cloudconf.Name)
+				if takesEffect(row.Status) && !isWritten && !built.shows(kind, path) {
 					t.Errorf("%s %s is %s, but no example shows that it changes anything", kind, path, row.Status)
 				}
-				if strings.Contains(row.Reason, "written to "+cloudconf.Name) && !written.shows(kind, path) {
+				if isWritten && !written.shows(kind, path) {
 					t.Errorf("%s %s does not change %s", kind, path, cloudconf.Name)
 				}
 			}

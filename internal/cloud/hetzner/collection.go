@@ -67,7 +67,7 @@ func (c collection[T]) object(m member[T]) plan.Object {
 func (c collection[T]) list(ctx context.Context) (objects []plan.Object, err error) {
 	members, err := api.List[member[T]](ctx, c.api, c.path, url.Values{"label_selector": {selectorOf(c.ClusterID)}})
 	for _, m := range members {
-		if m.Labels[labelCluster] == c.ClusterID {
+		if m.Labels[labelCluster] == c.ClusterID && (c.destroying || !strings.HasPrefix(m.Labels[labelKey], api.ServiceKeyPrefix)) {
 			objects = append(objects, c.object(m))
 		}
 	}

@@ -80,8 +80,12 @@ func (Credentials) Open(stored []byte, _ spec.ClusterSpec) (cloud.Credential, er
 	if err != nil {
 		return cloud.Credential{}, err
 	}
+	files := map[string]string{"token": login.Token}
+	if login.Endpoint != "" {
+		files["endpoint"] = login.Endpoint
+	}
 	return cloud.Credential{
-		Name: login.String(), Files: map[string]string{"token": login.Token}, Secrets: []string{login.Token},
+		Name: login.String(), Files: files, Secrets: []string{login.Token},
 		Revoke: "delete it under Security in the project's console",
 	}, nil
 }

@@ -24,6 +24,12 @@ func (p *Provider) Destroy(ctx context.Context, request cloud.Request, report pl
 	if err == nil {
 		_, err = work.Apply(ctx, report)
 	}
+	// The cloud controller may have made something between the listing and its server's end.
+	if err == nil {
+		if work, _, err = p.planDeletion(ctx, request); err == nil {
+			_, err = work.Apply(ctx, report)
+		}
+	}
 	return remains, err
 }
 
@@ -33,7 +39,8 @@ func (p *Provider) planDeletion(ctx context.Context, request cloud.Request) (*pl
 	if err != nil {
 		return nil, nil, err
 	}
-	kinds := c.kinds()
+	c.destroying = true
+	kinds := append(c.kinds(), collection[struct{}]{c, kindCertificate, certificates, nil}.asKind(plan.Kind{}, nil))
 	objects, err := plan.Observe(ctx, kinds, c.report)
 	if err != nil {
 		return nil, nil, err
@@ -52,6 +59,10 @@ func (p *Provider) planDeletion(ctx context.Context, request cloud.Request) (*pl
 	isKept := func(o plan.Object) bool { return kept[o.ID] }
 	for i, kind := range kinds {
 		kinds[i].OnUnwanted = plan.Replace
+		// Servers go before load balancers, or the cloud controller would make those again.
+		if used := map[string]string{kindServer: kindBalancer, kindBalancer: kindCertificate}[kind.Name]; used != "" {
+			kinds[i].Uses = append(slices.Clone(kind.Uses), used)
+		}
 		kinds[i].List = func(ctx context.Context) ([]plan.Object, error) {
 			listed, err := kind.List(ctx)
 			return slices.DeleteFunc(listed, isKept), err

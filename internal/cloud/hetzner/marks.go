@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/slipway/slipway/internal/cloud/hetzner/api"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -21,24 +22,27 @@ const (
 	kindVolume    = "etcd volume"
 	kindServer    = "server"
 	kindBalancer  = "load balancer"
+	// Only the cloud controller makes these.
+	kindCertificate = "certificate"
 )
 
 // The collections of the API that hold them.
 const (
-	sshKeys    = "ssh_keys"
-	networks   = "networks"
-	firewalls  = "firewalls"
-	placements = "placement_groups"
-	addresses  = "primary_ips"
-	volumes    = "volumes"
-	servers    = "servers"
-	balancers  = "load_balancers"
+	sshKeys      = "ssh_keys"
+	networks     = "networks"
+	firewalls    = "firewalls"
+	placements   = "placement_groups"
+	addresses    = "primary_ips"
+	volumes      = "volumes"
+	servers      = "servers"
+	balancers    = "load_balancers"
+	certificates = "certificates"
 )
 
 // The labels that say whose something is, and what it was made from.
 const (
-	labelCluster  = "slipway/cluster-id"
-	labelKey      = "slipway/key"
+	labelCluster  = api.ClusterLabel
+	labelKey      = api.KeyLabel
 	labelRole     = "slipway/role"
 	labelImage    = "slipway/image"
 	labelRevision = "slipway/user-data"

@@ -42,6 +42,8 @@ type cluster struct {
 	*Provider
 	cloud.Request
 	starting recentList
+	// destroying also shows what the cloud controller has made.
+	destroying bool
 }
 
 // open refuses an empty ID, with which a selector would fit things that are not the cluster's.

@@ -10,14 +10,12 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
 	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/cloud/hetzner/api"
 	"github.com/slipway/slipway/internal/cloud/placement"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/spec"
 )
-
-// zones are the names that Hetzner's own controller gives the locations. The API no longer has them.
-var zones = map[string]string{"fsn1": "fsn1-dc14", "nbg1": "nbg1-dc3", "hel1": "hel1-dc2", "ash": "ash-dc1", "hil": "hil-dc1", "sin": "sin-dc1"}
 
 var architectures = map[string]string{"x86": "amd64", "arm": "arm64"}
 
@@ -61,7 +59,7 @@ func (d *design) reportServer(s cloud.Server) cloud.Server {
 		s.Region, s.Size, s.Arch = server.Location.Name, server.ServerType.Name, architectures[server.ServerType.Architecture]
 		s.Address, s.PublicAddress = optionalAddress(d.privateAddress(o)), optionalAddress(o.Attrs[attrAddress])
 	}
-	if s.Zone = cmp.Or(zones[s.Region], s.Region); !d.network.exists() {
+	if s.Zone = api.ZoneOf(s.Region); !d.network.exists() {
 		s.Address = s.PublicAddress
 	}
 	return s

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -122,7 +123,7 @@ func (c *cluster) detach(ctx context.Context, volumeID string, server novaServer
 			}
 		}
 		if err != nil {
-			return ignoreGone(err)
+			return rest.IgnoreGone(err)
 		}
 		return volume.doing()
 	})
@@ -133,7 +134,7 @@ func (c *cluster) awaitRelease(ctx context.Context, volumeID, serverID string) e
 	return c.await(ctx, "volume "+volumeID+" to be released", attachmentLimit, func(ctx context.Context) error {
 		volume, err := c.getVolume(ctx, volumeID)
 		if err != nil || !volume.isAttachedTo(serverID) {
-			return ignoreGone(err)
+			return rest.IgnoreGone(err)
 		}
 		if err := c.dropStaleAttachments(ctx, volume); err != nil {
 			return err
@@ -151,8 +152,8 @@ func (c *cluster) dropStaleAttachments(ctx context.Context, volume cinderVolume)
 		Instance string
 		VolumeID string `json:"volume_id"`
 	}
-	attachments, err := list[attachment](ctx, cinder, "attachments", "attachments", url.Values{"volume_id": {volume.ID}})
-	isOld := hasStatus(err, http.StatusNotAcceptable) || isGone(err)
+	attachments, err := rest.List[attachment](ctx, cinder, "attachments", "attachments", url.Values{"volume_id": {volume.ID}})
+	isOld := rest.HasStatus(err, http.StatusNotAcceptable) || rest.IsGone(err)
 	if isOld {
 		for _, a := range volume.Attachments {
 			attachments = append(attachments, attachment{a.ID, a.ServerID, volume.ID})
@@ -173,7 +174,7 @@ func (c *cluster) dropStaleAttachments(ctx context.Context, volume cinderVolume)
 		} else {
 			err = exchange(ctx, cinder, http.MethodDelete, "attachments/"+a.ID, nil, nil)
 		}
-		if err = ignoreGone(err); err != nil {
+		if err = rest.IgnoreGone(err); err != nil {
 			return err
 		}
 	}

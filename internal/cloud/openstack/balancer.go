@@ -13,6 +13,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/loadbalancers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -47,7 +48,7 @@ func (c *cluster) vipKind() plan.Kind {
 			if !c.destroying {
 				query.Set("description", c.mark(prefixVIP+apiKey))
 			}
-			all, err := list[ports.Port](ctx, c.neutron, "ports", "ports", query)
+			all, err := rest.List[ports.Port](ctx, c.neutron, "ports", "ports", query)
 			return ownObjects(all, convert), err
 		},
 		Create: func(ctx context.Context, r plan.Resource) (plan.Object, error) {
@@ -59,7 +60,7 @@ func (c *cluster) vipKind() plan.Kind {
 			return written(port, err, convert)
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			return ignoreGone(ports.Delete(ctx, c.neutron, o.ID).ExtractErr())
+			return rest.IgnoreGone(ports.Delete(ctx, c.neutron, o.ID).ExtractErr())
 		},
 	}
 }
@@ -115,7 +116,7 @@ func (c *cluster) awaitBalancer(ctx context.Context, id string) (b *loadbalancer
 	err = c.await(ctx, "load balancer "+id, balancerLimit, func(ctx context.Context) (err error) {
 		b, err = loadbalancers.Get(ctx, c.octavia, id).Extract()
 		switch {
-		case isGone(err) || err == nil && b != nil && b.ProvisioningStatus == "DELETED":
+		case rest.IsGone(err) || err == nil && b != nil && b.ProvisioningStatus == "DELETED":
 			b = nil
 			return nil
 		case err != nil:
@@ -139,7 +140,7 @@ func (c *cluster) deleteBalancer(ctx context.Context, o plan.Object) error {
 	if err != nil {
 		return err
 	}
-	if err := ignoreGone(loadbalancers.Delete(ctx, c.octavia, o.ID, loadbalancers.DeleteOpts{Cascade: true}).ExtractErr()); err != nil {
+	if err := rest.IgnoreGone(loadbalancers.Delete(ctx, c.octavia, o.ID, loadbalancers.DeleteOpts{Cascade: true}).ExtractErr()); err != nil {
 		return err
 	}
 	if b, err = c.awaitBalancer(ctx, o.ID); err != nil {
@@ -151,7 +152,7 @@ func (c *cluster) deleteBalancer(ctx context.Context, o plan.Object) error {
 		return nil
 	}
 	return c.retry(ctx, "the deletion of port "+leftover, func(ctx context.Context) error {
-		return ignoreGone(ports.Delete(ctx, c.neutron, leftover).ExtractErr())
+		return rest.IgnoreGone(ports.Delete(ctx, c.neutron, leftover).ExtractErr())
 	})
 }
 
@@ -166,17 +167,17 @@ func (c *cluster) adoptVIP(ctx context.Context, key string, b *loadbalancers.Loa
 	}
 	port, err := ports.Get(ctx, c.neutron, b.VipPortID).Extract()
 	if err != nil {
-		return "", ignoreGone(err)
+		return "", rest.IgnoreGone(err)
 	}
 	// A port with another name is the cluster's own, or one that the user gave to a Service.
 	if !strings.HasSuffix(port.Name, b.ID) {
 		return "", nil
 	}
 	err = ports.Update(ctx, c.neutron, port.ID, ports.UpdateOpts{Description: new(c.mark(key))}).Err
-	if isGone(err) || hasStatus(err, http.StatusForbidden) {
+	if rest.IsGone(err) || rest.HasStatus(err, http.StatusForbidden) {
 		return "", nil
 	}
-	return port.ID, classify(err)
+	return port.ID, rest.Classify(err)
 }
 
 func (c *cluster) checkOctaviaQuota(ctx context.Context, work *plan.Plan) error {
@@ -190,7 +191,7 @@ func (c *cluster) checkOctaviaQuota(ctx context.Context, work *plan.Plan) error 
 			}
 		}
 		_, err := c.octavia.Get(ctx, c.octavia.ServiceURL("lbaas", "quotas", c.projectID), &reply, nil)
-		if isGone(err) || hasStatus(err, http.StatusForbidden) {
+		if rest.IsGone(err) || rest.HasStatus(err, http.StatusForbidden) {
 			return nil
 		}
 		if err != nil || reply.Quota.Limit == nil || *reply.Quota.Limit < 0 {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/spec"
@@ -52,11 +53,11 @@ func (c *cluster) wantsBalancer() bool { return c.Config.Cluster.Spec.API.LoadBa
 var octaviaVersionPath = regexp.MustCompile(`v2(\.0)?/$`)
 
 func (c *cluster) lookUpOctavia(ctx context.Context) (*Octavia, error) {
-	untold := func(err error) bool { return errors.As(err, new(*refusal)) && !plan.IsTransient(err) }
+	untold := func(err error) bool { return rest.IsRefusal(err) && !plan.IsTransient(err) }
 	facts := &Octavia{Minor: -1}
 	root := *c.octavia
 	root.Endpoint = octaviaVersionPath.ReplaceAllString(root.Endpoint, "")
-	versions, err := list[struct{ ID string }](ctx, &root, "", "versions", nil)
+	versions, err := rest.List[struct{ ID string }](ctx, &root, "", "versions", nil)
 	if err != nil && !untold(err) {
 		return nil, err
 	}
@@ -65,7 +66,7 @@ func (c *cluster) lookUpOctavia(ctx context.Context) (*Octavia, error) {
 			facts.Minor = max(facts.Minor, minor)
 		}
 	}
-	providers, err := list[struct{ Name string }](ctx, c.octavia, "lbaas/providers", "providers", nil)
+	providers, err := rest.List[struct{ Name string }](ctx, c.octavia, "lbaas/providers", "providers", nil)
 	if err != nil && !untold(err) {
 		return nil, err
 	}
@@ -73,7 +74,7 @@ func (c *cluster) lookUpOctavia(ctx context.Context) (*Octavia, error) {
 		facts.Providers = append(facts.Providers, provider.Name)
 	}
 	if c.Config.Cluster.Spec.CloudConfig.OpenStack.LoadBalancer.FlavorID != "" && facts.has(octaviaFlavors) {
-		if facts.Flavors, err = list[Named](ctx, c.octavia, "lbaas/flavors", "flavors", nil); err != nil {
+		if facts.Flavors, err = rest.List[Named](ctx, c.octavia, "lbaas/flavors", "flavors", nil); err != nil {
 			return nil, err
 		}
 	}
@@ -104,7 +105,7 @@ func (d *design) chooseProvider(offered []string) string {
 	}
 	// With kOps, "octavia" means any.
 	if wanted != "" && wanted != "octavia" {
-		d.fail(noSuch(settingBalancer+".provider", "load balancer provider", wanted, offered))
+		d.fail(rest.NoSuch(settingBalancer+".provider", "load balancer provider", wanted, offered))
 	}
 	return offered[0]
 }

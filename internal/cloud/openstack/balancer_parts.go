@@ -9,6 +9,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/monitors"
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/pools"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/plan"
 )
@@ -55,7 +56,7 @@ func (c *cluster) partOfBalancer(kind plan.Kind, remove func(ctx context.Context
 		if err != nil || b == nil || b.ProvisioningStatus == "ERROR" {
 			return err
 		}
-		if err := ignoreGone(remove(ctx, o.ID)); err != nil {
+		if err := rest.IgnoreGone(remove(ctx, o.ID)); err != nil {
 			return err
 		}
 		_, err = c.awaitBalancer(ctx, b.ID)
@@ -154,8 +155,8 @@ func (c *cluster) poolKind() plan.Kind {
 		List: func(ctx context.Context) ([]plan.Object, error) {
 			objects, err := c.listPools(ctx)
 			for _, o := range objects {
-				members, err := list[pools.Member](ctx, c.octavia, "lbaas/pools/"+o.ID+"/members", "members", nil)
-				if isGone(err) {
+				members, err := rest.List[pools.Member](ctx, c.octavia, "lbaas/pools/"+o.ID+"/members", "members", nil)
+				if rest.IsGone(err) {
 					// It went between the two calls.
 					return nil, plan.Transient(err)
 				} else if err != nil {
@@ -253,7 +254,7 @@ func (c *cluster) monitorKind() plan.Kind {
 	await, remove := kind.Await, kind.Delete
 	kind.Await = func(ctx context.Context, o plan.Object) (plan.Object, error) {
 		o, err := c.withBalancerOfPool(ctx, o)
-		if isGone(err) {
+		if rest.IsGone(err) {
 			return o, plan.ErrGone
 		} else if err != nil {
 			return o, err
@@ -263,7 +264,7 @@ func (c *cluster) monitorKind() plan.Kind {
 	kind.Delete = func(ctx context.Context, o plan.Object) error {
 		o, err := c.withBalancerOfPool(ctx, o)
 		if err != nil {
-			return ignoreGone(err)
+			return rest.IgnoreGone(err)
 		}
 		return remove(ctx, o)
 	}

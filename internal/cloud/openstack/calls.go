@@ -5,34 +5,35 @@ import (
 	"errors"
 	"time"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/wait"
 )
 
-// classified returns the kind with classify applied to the error of each call.
+// classified returns the kind with rest.Classify applied to the error of each call.
 func classified(k plan.Kind) plan.Kind {
 	own := k
 	k.List = func(ctx context.Context) ([]plan.Object, error) {
 		objects, err := own.List(ctx)
-		return objects, classify(err)
+		return objects, rest.Classify(err)
 	}
-	k.Delete = func(ctx context.Context, o plan.Object) error { return classify(own.Delete(ctx, o)) }
+	k.Delete = func(ctx context.Context, o plan.Object) error { return rest.Classify(own.Delete(ctx, o)) }
 	if own.Create != nil {
 		k.Create = func(ctx context.Context, r plan.Resource) (plan.Object, error) {
 			o, err := own.Create(ctx, r)
-			return o, classify(err)
+			return o, rest.Classify(err)
 		}
 	}
 	if own.Update != nil {
 		k.Update = func(ctx context.Context, o plan.Object, r plan.Resource, changed []string) (plan.Object, error) {
 			o, err := own.Update(ctx, o, r, changed)
-			return o, classify(err)
+			return o, rest.Classify(err)
 		}
 	}
 	if own.Await != nil {
 		k.Await = func(ctx context.Context, o plan.Object) (plan.Object, error) {
 			o, err := own.Await(ctx, o)
-			return o, classify(err)
+			return o, rest.Classify(err)
 		}
 	}
 	return k
@@ -50,7 +51,7 @@ func (c *cluster) await(ctx context.Context, what string, limit time.Duration, c
 	err := wait.Until(ctx, wait.Condition{
 		What: what, Limit: limit, Pause: 500 * time.Millisecond, Report: c.report.Waiting,
 		Check: func(ctx context.Context) error {
-			err := classify(check(ctx))
+			err := rest.Classify(check(ctx))
 			if errors.As(err, new(notYet)) || plan.IsTransient(err) {
 				// Only its words, or a wait that has run out would look transient itself.
 				return notYet(err.Error())
@@ -67,5 +68,5 @@ func (c *cluster) await(ctx context.Context, what string, limit time.Duration, c
 
 // retry repeats a read or an idempotent call while its error may pass.
 func (c *cluster) retry(ctx context.Context, what string, call func(context.Context) error) error {
-	return plan.Retry(ctx, c.report, what, func(ctx context.Context) error { return classify(call(ctx)) })
+	return plan.Retry(ctx, c.report, what, func(ctx context.Context) error { return rest.Classify(call(ctx)) })
 }

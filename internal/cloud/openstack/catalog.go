@@ -9,6 +9,8 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 )
 
 // ComputeFacts are what a survey learns of the things that servers are made from.
@@ -71,7 +73,7 @@ type Flavor struct {
 func (c *cluster) lookUpCompute(ctx context.Context, facts *ComputeFacts) error {
 	return c.retry(ctx, "the list of security groups", func(ctx context.Context) error {
 		fields := url.Values{"fields": {"id", "name", "tenant_id", "description"}}
-		groups, err := list[SecurityGroup](ctx, c.neutron, "security-groups", "security_groups", fields)
+		groups, err := rest.List[SecurityGroup](ctx, c.neutron, "security-groups", "security_groups", fields)
 		facts.SecurityGroups = append([]SecurityGroup{}, groups...)
 		return err
 	})
@@ -110,9 +112,9 @@ func (c *cluster) readCatalog(ctx context.Context, facts *ComputeFacts) error {
 		return err
 	})
 	read("the list of volume types", func(ctx context.Context) (err error) {
-		catalog.VolumeTypes, err = list[Named](ctx, atVersion(c.cinder, cinderOnlineGrowth), "types", "volume_types", nil)
-		if catalog.GrowsInUse = !hasStatus(err, http.StatusNotAcceptable); !catalog.GrowsInUse {
-			catalog.VolumeTypes, err = list[Named](ctx, c.cinder, "types", "volume_types", nil)
+		catalog.VolumeTypes, err = rest.List[Named](ctx, atVersion(c.cinder, cinderOnlineGrowth), "types", "volume_types", nil)
+		if catalog.GrowsInUse = !rest.HasStatus(err, http.StatusNotAcceptable); !catalog.GrowsInUse {
+			catalog.VolumeTypes, err = rest.List[Named](ctx, c.cinder, "types", "volume_types", nil)
 		}
 		return err
 	})
@@ -128,7 +130,7 @@ func (c *cluster) readCatalog(ctx context.Context, facts *ComputeFacts) error {
 }
 
 func availableZones(ctx context.Context, service *gophercloud.ServiceClient) (names []string, err error) {
-	zones, err := list[struct {
+	zones, err := rest.List[struct {
 		ZoneName  string
 		ZoneState struct{ Available bool }
 	}](ctx, service, "os-availability-zone", "availabilityZoneInfo", nil)
@@ -157,7 +159,7 @@ func (c *cluster) findImages(ctx context.Context) (images []Image, err error) {
 		images, missing = append(images, found...), missing || len(found) == 0
 	}
 	if missing {
-		all, err := list[Image](ctx, c.glance, "images", "images", url.Values{"status": {"active"}, "limit": {"1000"}})
+		all, err := rest.List[Image](ctx, c.glance, "images", "images", url.Values{"status": {"active"}, "limit": {"1000"}})
 		return append(images, all...), err
 	}
 	return images, nil
@@ -169,9 +171,9 @@ func (c *cluster) findImage(ctx context.Context, name string) ([]Image, error) {
 	}
 	if imageIDForm.MatchString(name) {
 		var image Image
-		if err := exchange(ctx, c.glance, http.MethodGet, "images/"+name, nil, &image); !isGone(err) {
+		if err := exchange(ctx, c.glance, http.MethodGet, "images/"+name, nil, &image); !rest.IsGone(err) {
 			return []Image{image}, err
 		}
 	}
-	return list[Image](ctx, c.glance, "images", "images", url.Values{"name": {name}})
+	return rest.List[Image](ctx, c.glance, "images", "images", url.Values{"name": {name}})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/cloud/placement"
 	"github.com/slipway/slipway/internal/spec"
 )
@@ -35,9 +36,9 @@ func oneOf[T interface{ named() Named }](setting, what, wanted string, all []T) 
 	}
 	switch {
 	case wanted == "":
-		err = fmt.Errorf("%s is not set; %s", setting, offer(wanted, names))
+		err = fmt.Errorf("%s is not set; %s", setting, rest.Offer(wanted, names))
 	case len(ids) == 0:
-		err = noSuch(setting, what, wanted, names)
+		err = rest.NoSuch(setting, what, wanted, names)
 	case len(ids) > 1:
 		slices.Sort(ids)
 		err = fmt.Errorf("%s: more than one %s is called %q; give the ID of one: %s", setting, what, wanted, strings.Join(ids, ", "))
@@ -94,7 +95,7 @@ func (d *design) flavor(group spec.InstanceGroup, image Image) (Flavor, error) {
 		least := leastFlavor(group.Spec.Role)
 		fitting = slices.DeleteFunc(fitting, func(f Flavor) bool { return f.VCPUs < least.VCPUs || f.RAM < least.RAM || !onVolume && f.Disk == 0 })
 		if len(fitting) == 0 {
-			return Flavor{}, fmt.Errorf("%s is not set, and no flavor with a disk has %d cores and %d MiB; %s", setting, least.VCPUs, least.RAM, offer(name, choices))
+			return Flavor{}, fmt.Errorf("%s is not set, and no flavor with a disk has %d cores and %d MiB; %s", setting, least.VCPUs, least.RAM, rest.Offer(name, choices))
 		}
 		return slices.MinFunc(fitting, func(a, b Flavor) int {
 			return cmp.Or(cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.RAM, b.RAM), cmp.Compare(a.Disk, b.Disk), cmp.Compare(a.Name, b.Name))
@@ -103,7 +104,7 @@ func (d *design) flavor(group spec.InstanceGroup, image Image) (Flavor, error) {
 	flavor, err := oneOf(setting, "flavor", name, catalog.Flavors)
 	if err == nil && !slices.Contains(fitting, flavor) {
 		err = fmt.Errorf("%s: the flavor %q has %d MiB of memory and %d GiB of disk, and the image %q needs %d and %d; %s",
-			setting, name, flavor.RAM, flavor.Disk, image.Name, image.MinRAM, image.disk(), offer("", choices))
+			setting, name, flavor.RAM, flavor.Disk, image.Name, image.MinRAM, image.disk(), rest.Offer("", choices))
 	}
 	return flavor, err
 }
@@ -125,7 +126,7 @@ func (d *design) checkZone(place placement.Place) {
 		if len(place.Group.Spec.Zones) > 0 {
 			setting = settingOf(place.Group, "spec.zones")
 		}
-		d.fail(noSuch(setting, "available zone", place.Zone, catalog.Zones))
+		d.fail(rest.NoSuch(setting, "available zone", place.Zone, catalog.Zones))
 	}
 }
 
@@ -146,12 +147,12 @@ func (d *design) volumeZone(place placement.Place) string {
 	switch {
 	case zone == "" || catalog == nil || slices.Contains(catalog.VolumeZones, zone):
 	case storage.OverrideVolumeZone != "":
-		d.fail(noSuch(settings+".override-volume-az", "volume zone", zone, catalog.VolumeZones))
+		d.fail(rest.NoSuch(settings+".override-volume-az", "volume zone", zone, catalog.VolumeZones))
 	case len(catalog.VolumeZones) == 1:
 		return catalog.VolumeZones[0]
 	case slices.Contains(catalog.Zones, zone):
 		d.fail(fmt.Errorf("there is no volume zone %q for the servers of that zone; under %s, set ignore-volume-az, or set override-volume-az and %s",
-			zone, settings, offer("", catalog.VolumeZones)))
+			zone, settings, rest.Offer("", catalog.VolumeZones)))
 	}
 	return zone
 }

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/gophercloud/gophercloud/v2"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -58,8 +58,8 @@ func (p *Provider) novaVersion(ctx context.Context) (int, error) {
 	}
 	var reply struct{ Version struct{ Version string } }
 	root := strings.TrimSuffix(p.nova.Endpoint, p.projectID+"/")
-	if _, err := p.nova.Get(ctx, root, &reply, nil); ignoreGone(err) != nil {
-		return 0, fmt.Errorf("asking Nova for its version: %w", classify(err))
+	if _, err := p.nova.Get(ctx, root, &reply, nil); rest.IgnoreGone(err) != nil {
+		return 0, fmt.Errorf("asking Nova for its version: %w", rest.Classify(err))
 	}
 	minor := 1
 	_, _ = fmt.Sscanf(reply.Version.Version, "2.%d", &minor) // The legacy API gives none.
@@ -95,7 +95,7 @@ func exchange(ctx context.Context, service *gophercloud.ServiceClient, method, p
 		options.JSONBody = body
 	}
 	_, err := service.Request(ctx, method, service.ServiceURL(path), options)
-	return classify(err)
+	return rest.Classify(err)
 }
 
 func (c *cluster) callNova(ctx context.Context, method, path string, body document, reply any) error {
@@ -111,7 +111,7 @@ func listNova[T any](ctx context.Context, c *cluster, path, key string, query ur
 	if err != nil {
 		return nil, err
 	}
-	return list[T](ctx, nova, path, key, query)
+	return rest.List[T](ctx, nova, path, key, query)
 }
 
 // withoutEmpty drops the strings that are empty, for which a service is to choose.
@@ -122,10 +122,4 @@ func withoutEmpty(body document) document {
 		}
 	}
 	return body
-}
-
-// refusedAs reports whether the service gave one of these names to its error.
-func refusedAs(err error, kinds ...string) bool {
-	var r *refusal
-	return errors.As(err, &r) && slices.Contains(kinds, r.kind)
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -47,7 +48,7 @@ func (c *cluster) checkCompute(ctx context.Context, d *design, work *plan.Plan) 
 			quotas, err = read(ctx)
 			return err
 		})
-		if hasStatus(err, http.StatusForbidden) || isGone(err) {
+		if rest.HasStatus(err, http.StatusForbidden) || rest.IsGone(err) {
 			d.warn("%s's quotas are not checked: %v", service, err)
 		} else if err != nil {
 			faults = append(faults, fmt.Errorf("reading %s's quotas: %w", service, err))

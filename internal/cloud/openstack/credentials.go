@@ -10,6 +10,7 @@ import (
 	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/cloud/openstack/auth"
 	"github.com/slipway/slipway/internal/cloud/openstack/cloudconf"
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/spec"
 )
@@ -88,7 +89,7 @@ func (Credentials) Try(ctx context.Context, stored []byte, request cloud.Request
 	access := cloud.Access{Endpoint: session.AuthURL, Project: session.ProjectID, Region: session.Region}
 	var servers []struct{ Metadata map[string]string }
 	err = plan.Retry(ctx, opened.report, "the list of servers", func(ctx context.Context) (err error) {
-		servers, err = list[struct{ Metadata map[string]string }](ctx, provider.nova, "servers/detail", "servers", nil)
+		servers, err = rest.List[struct{ Metadata map[string]string }](ctx, provider.nova, "servers/detail", "servers", nil)
 		return err
 	})
 	for _, server := range servers {

@@ -72,6 +72,13 @@ func (p *Provider) Destroy(ctx context.Context, request cloud.Request, report pl
 	if _, err := work.Apply(ctx, c.report); err != nil {
 		return nil, err
 	}
+	// The cloud controller may have made something between the listing and its server's end.
+	if _, work, _, err = c.planDeletion(ctx); err == nil {
+		_, err = work.Apply(ctx, c.report)
+	}
+	if err != nil {
+		return nil, err
+	}
 	return remains, nil
 }
 
@@ -86,6 +93,9 @@ func (c *cluster) planDeletion(ctx context.Context) ([]plan.Object, *plan.Plan, 
 		switch kind.Name {
 		case kindPort:
 			kinds[i].Uses = append(slices.Clone(kind.Uses), kindInterface)
+		case kindServer:
+			// While the cloud controller runs, it would make again what Services lose.
+			kinds[i].Uses = append(slices.Clone(kind.Uses), kindBalancer, kindFloatingIP)
 		case kindRecord:
 			kinds[i].Uses = []string{kindFloatingIP}
 		}

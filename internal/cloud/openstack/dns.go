@@ -11,6 +11,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/dns/v2/recordsets"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -55,9 +56,9 @@ func chooseDNSZone(zones []DNSZone, wanted, name string) (best DNSZone, err erro
 	}
 	switch {
 	case best.ID == "" && wanted != "":
-		return best, noSuch("spec.dnsZone", "DNS zone", wanted, choices)
+		return best, rest.NoSuch("spec.dnsZone", "DNS zone", wanted, choices)
 	case best.ID == "":
-		return best, fmt.Errorf("no DNS zone of this project can hold %s (%s); create one, or %s", name, offer(name, choices), withoutDNS)
+		return best, fmt.Errorf("no DNS zone of this project can hold %s (%s); create one, or %s", name, rest.Offer(name, choices), withoutDNS)
 	case !best.holds(name):
 		return best, fmt.Errorf("spec.dnsZone: zone %s cannot hold %s; name another zone, or change the name", best.Name, name)
 	}
@@ -94,7 +95,7 @@ func (c *cluster) checkRecordNames(ctx context.Context, d *design, work *plan.Pl
 		}
 		name := r.Fields.String(fieldDNSName)
 		if err := c.retry(ctx, "the DNS records of "+name, func(ctx context.Context) error {
-			sets, err := list[recordsets.RecordSet](ctx, c.designate, "zones/"+r.Fields.String(fieldDNSZone)+"/recordsets", "recordsets", url.Values{"name": {name}})
+			sets, err := rest.List[recordsets.RecordSet](ctx, c.designate, "zones/"+r.Fields.String(fieldDNSZone)+"/recordsets", "recordsets", url.Values{"name": {name}})
 			for _, set := range sets {
 				if _, ours := c.marked(set.Description); !ours && absolute(set.Name) == name && (set.Type == "A" || set.Type == "CNAME") {
 					return fmt.Errorf("the DNS record %s (%s %s) is not this cluster's, and stays; choose another name, or delete it: `openstack recordset delete %s %s`",
@@ -142,13 +143,13 @@ func (c *cluster) recordKind() plan.Kind {
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
 			zone := o.Fields.String(fieldDNSZone)
-			if err := ignoreGone(recordsets.Delete(ctx, c.designate, zone, o.ID).ExtractErr()); err != nil {
+			if err := rest.IgnoreGone(recordsets.Delete(ctx, c.designate, zone, o.ID).ExtractErr()); err != nil {
 				return err
 			}
 			return c.await(ctx, "the deletion of "+o.Fields.String(fieldDNSName), recordLimit, func(ctx context.Context) error {
 				set, err := recordsets.Get(ctx, c.designate, zone, o.ID).Extract()
 				if err != nil || set.Status == "DELETED" {
-					return ignoreGone(err)
+					return rest.IgnoreGone(err)
 				}
 				return notYet("Designate reports " + set.Status)
 			})
@@ -160,7 +161,7 @@ func (c *cluster) recordKind() plan.Kind {
 func (c *cluster) awaitRecord(ctx context.Context, o plan.Object) (ready plan.Object, err error) {
 	err = c.await(ctx, "the name servers to have "+o.Fields.String(fieldDNSName), recordLimit, func(ctx context.Context) error {
 		set, err := recordsets.Get(ctx, c.designate, o.Fields.String(fieldDNSZone), o.ID).Extract()
-		if isGone(err) {
+		if rest.IsGone(err) {
 			return plan.ErrGone
 		}
 		if ready, err = written(set, err, c.recordObject); err == nil && ready.Pending {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -35,7 +36,7 @@ func (c *cluster) floatingIPKind() plan.Kind {
 			return written(ip, err, convert)
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			return ignoreGone(floatingips.Delete(ctx, c.neutron, o.ID).ExtractErr())
+			return rest.IgnoreGone(floatingips.Delete(ctx, c.neutron, o.ID).ExtractErr())
 		},
 	}
 }

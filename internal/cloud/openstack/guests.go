@@ -13,6 +13,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -49,7 +50,7 @@ func (c *cluster) guestsOf(ctx context.Context, o plan.Object) ([]guest, error) 
 		if err != nil {
 			return nil, err
 		}
-		all, err := list[subnets.Subnet](ctx, c.neutron, "subnets", "subnets", query)
+		all, err := rest.List[subnets.Subnet](ctx, c.neutron, "subnets", "subnets", query)
 		for _, subnet := range all {
 			if _, ours := c.marked(subnet.Description); !ours && subnet.NetworkID == o.ID {
 				guests = append(guests, guest{what: describeGuest("subnet", subnet.Name, subnet.ID, subnet.Description), removal: "openstack subnet delete " + subnet.ID})
@@ -61,7 +62,7 @@ func (c *cluster) guestsOf(ctx context.Context, o plan.Object) ([]guest, error) 
 }
 
 func (c *cluster) guestPorts(ctx context.Context, query url.Values, depends func(ports.Port) bool) (guests []guest, err error) {
-	all, err := list[ports.Port](ctx, c.neutron, "ports", "ports", query)
+	all, err := rest.List[ports.Port](ctx, c.neutron, "ports", "ports", query)
 	for _, port := range all {
 		_, ours := c.markedWith("", port.Description)
 		isInterface := slices.Contains(interfaceOwners, port.DeviceOwner)
@@ -93,7 +94,7 @@ func describeGuest(kind, name, id, description string) string {
 	if name != "" {
 		text = fmt.Sprintf("%s %q (%s)", kind, name, id)
 	}
-	if strings.HasPrefix(description, markPrefix) {
+	if strings.HasPrefix(description, rest.MarkPrefix) {
 		text += ", another Slipway cluster's"
 	}
 	return text
@@ -125,10 +126,10 @@ func (c *cluster) refuseIfUsed(ctx context.Context, o plan.Object) error {
 
 // explainConflict is for the error of a deletion. Neutron says only that something is in use.
 func (c *cluster) explainConflict(ctx context.Context, o plan.Object, err error) error {
-	if hasStatus(err, http.StatusConflict) {
+	if rest.HasStatus(err, http.StatusConflict) {
 		if used := c.refuseIfUsed(ctx, o); used != nil {
 			return used
 		}
 	}
-	return ignoreGone(err)
+	return rest.IgnoreGone(err)
 }

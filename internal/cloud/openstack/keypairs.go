@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -58,7 +59,7 @@ func (d *design) addKeyPair(forNewServer bool) []plan.Key {
 		}
 	case d.Config.Cluster.Spec.SSHKeyName != "":
 		if catalog := d.catalog(); catalog != nil && !slices.Contains(catalog.KeyPairs, name) {
-			d.fail(noSuch("spec.sshKeyName", "key pair of this user's called", name, catalog.KeyPairs))
+			d.fail(rest.NoSuch("spec.sshKeyName", "key pair of this user's called", name, catalog.KeyPairs))
 		}
 	case name != "":
 		return add(name, d.Config.PublicKeys()[0])
@@ -110,7 +111,7 @@ func (c *cluster) keyPairKind() plan.Kind {
 			return pair.object(), c.callNova(ctx, http.MethodPost, "os-keypairs", body, nil)
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			return ignoreGone(c.callNova(ctx, http.MethodDelete, "os-keypairs/"+url.PathEscape(o.ID), nil, nil))
+			return rest.IgnoreGone(c.callNova(ctx, http.MethodDelete, "os-keypairs/"+url.PathEscape(o.ID), nil, nil))
 		},
 	}
 }

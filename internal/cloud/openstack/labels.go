@@ -15,6 +15,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/spec"
 )
 
@@ -82,7 +83,7 @@ func labelsIn(metadata map[string]string) map[string]string {
 func relabel(ctx context.Context, service *gophercloud.ServiceClient, path string, from, to map[string]string) error {
 	for key := range from {
 		if _, stays := to[key]; !stays {
-			if err := ignoreGone(exchange(ctx, service, http.MethodDelete, path+"/metadata/"+url.PathEscape(key), nil, nil)); err != nil {
+			if err := rest.IgnoreGone(exchange(ctx, service, http.MethodDelete, path+"/metadata/"+url.PathEscape(key), nil, nil)); err != nil {
 				return err
 			}
 		}

@@ -3,6 +3,7 @@ package openstack
 import (
 	"strings"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -15,18 +16,15 @@ const (
 // Prefixes of the key in a mark. They tell apart the things of one collection that
 // belong to different kinds; a key without a slash belongs to the collection's own.
 const (
-	// prefixService is on what the cloud controller makes for Services.
-	prefixService = "service/"
+	prefixService = rest.ServicePrefix
 	// prefixInterface is on the ports of the router.
 	prefixInterface = "router/"
 	// prefixVIP is on the port that holds the address of the API's load balancer.
 	prefixVIP = "vip/"
 )
 
-const markPrefix = "Slipway cluster "
-
 // mark returns the description that makes something the cluster's.
-func (c *cluster) mark(key string) string { return markPrefix + c.ClusterID + ": " + key }
+func (c *cluster) mark(key string) string { return rest.Mark(c.ClusterID, key) }
 
 // marked returns the key in a description, if that has the cluster's whole ID and
 // the key has no prefix.

@@ -13,6 +13,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/subnets"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/spec"
 )
@@ -59,7 +60,7 @@ func ownObjects[T any](items []T, convert func(T) (plan.Object, bool)) (objects 
 // written converts the reply to a call that wrote something of the cluster's.
 func written[T any](item *T, err error, convert func(T) (plan.Object, bool)) (plan.Object, error) {
 	if err != nil {
-		return plan.Object{}, classify(err)
+		return plan.Object{}, rest.Classify(err)
 	}
 	if item == nil {
 		return plan.Object{}, plan.Transient(errors.New("the cloud's reply is empty"))
@@ -82,7 +83,7 @@ func (c *cluster) networkKind() plan.Kind {
 	return plan.Kind{
 		Name: kindNetwork, OnFixed: plan.Refuse, OnUnwanted: plan.Refuse,
 		List: func(ctx context.Context) ([]plan.Object, error) {
-			all, err := list[networks.Network](ctx, c.neutron, "networks", "networks", c.ownProject())
+			all, err := rest.List[networks.Network](ctx, c.neutron, "networks", "networks", c.ownProject())
 			return ownObjects(all, convert), err
 		},
 		Create: func(ctx context.Context, r plan.Resource) (plan.Object, error) {
@@ -96,7 +97,7 @@ func (c *cluster) networkKind() plan.Kind {
 			if err := c.refuseIfUsed(ctx, o); err != nil {
 				return err
 			}
-			return ignoreGone(networks.Delete(ctx, c.neutron, o.ID).ExtractErr())
+			return rest.IgnoreGone(networks.Delete(ctx, c.neutron, o.ID).ExtractErr())
 		},
 	}
 }
@@ -113,7 +114,7 @@ func (c *cluster) subnetKind() plan.Kind {
 	return plan.Kind{
 		Name: kindSubnet, Fixed: []string{fieldNetwork, fieldRange}, OnFixed: plan.Refuse, Uses: []string{kindNetwork},
 		List: func(ctx context.Context) ([]plan.Object, error) {
-			all, err := list[subnets.Subnet](ctx, c.neutron, "subnets", "subnets", c.ownProject())
+			all, err := rest.List[subnets.Subnet](ctx, c.neutron, "subnets", "subnets", c.ownProject())
 			return ownObjects(all, convert), err
 		},
 		Create: func(ctx context.Context, r plan.Resource) (plan.Object, error) {
@@ -163,7 +164,7 @@ func (c *cluster) checkNeutronQuota(ctx context.Context, d *design, work *plan.P
 		_, err := c.neutron.Get(ctx, c.neutron.ServiceURL("quotas", c.projectID, "details.json"), &reply, nil)
 		return err
 	})
-	if isGone(err) || hasStatus(err, http.StatusForbidden) {
+	if rest.IsGone(err) || rest.HasStatus(err, http.StatusForbidden) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("reading Neutron's quota: %w", err)

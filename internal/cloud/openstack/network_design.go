@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/spec"
 )
@@ -290,5 +291,5 @@ func (d *design) offerExternalNetworks() string {
 	for _, network := range d.externalNetworks() {
 		names = append(names, cmp.Or(network.Name, network.ID))
 	}
-	return offer("", names)
+	return rest.Offer("", names)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gophercloud/gophercloud/v2"
 	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/cloud/openstack/auth"
 	"github.com/slipway/slipway/internal/machine"
@@ -78,7 +79,7 @@ func TestNetworkDesign(t *testing.T) {
 			has:   []string{"algorithm:SOURCE_IP_PORT", "check:TCP", "control-plane: tcp 6443 from 192.0.2.0/24", "ovn has no ROUND_ROBIN", "port:load balancer api]"},
 			lacks: []string{"allowed ranges", "idle seconds", kindVIP}},
 		{name: "Octavia is down, and no longer needed", change: func(c networkCase) {
-			c.API.LoadBalancer, c.facts.Network.Unlisted = nil, map[auth.Service]error{auth.LoadBalancer: errorReply(503, "")}
+			c.API.LoadBalancer, c.facts.Network.Unlisted = nil, map[auth.Service]error{auth.LoadBalancer: gophercloud.ErrUnexpectedResponseCode{Actual: 503}}
 			c.facts.Objects = []plan.Object{{Key: plan.Key{Kind: kindVIP, Name: apiKey}, ID: "vip"}}
 		}, has: []string{"load balancer port api", "load-balancer does not answer"}},
 		{name: "a cloud with only ovn", change: func(c networkCase) {

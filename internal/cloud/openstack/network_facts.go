@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway/slipway/internal/cloud/openstack/auth"
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/spec"
 )
 
@@ -72,18 +73,18 @@ func (c *cluster) lookUpNetwork(ctx context.Context, facts *NetworkFacts) error 
 		group.Go(func() error { return c.retry(ctx, what, call) })
 	}
 	lookUp("Neutron's extensions", func(ctx context.Context) error {
-		extensions, err := list[struct{ Alias string }](ctx, c.neutron, "extensions", "extensions", nil)
+		extensions, err := rest.List[struct{ Alias string }](ctx, c.neutron, "extensions", "extensions", nil)
 		for _, extension := range extensions {
 			facts.Extensions = append(facts.Extensions, extension.Alias)
 		}
 		return err
 	})
 	lookUp("the list of networks", func(ctx context.Context) (err error) {
-		facts.Networks, err = list[Network](ctx, c.neutron, "networks", "networks", nil)
+		facts.Networks, err = rest.List[Network](ctx, c.neutron, "networks", "networks", nil)
 		return err
 	})
 	lookUp("the list of subnets", func(ctx context.Context) (err error) {
-		facts.Subnets, err = list[Subnet](ctx, c.neutron, "subnets", "subnets", nil)
+		facts.Subnets, err = rest.List[Subnet](ctx, c.neutron, "subnets", "subnets", nil)
 		return err
 	})
 	if slices.ContainsFunc(c.Config.Cluster.Spec.Subnets, func(s spec.Subnet) bool { return s.ID != "" }) {
@@ -108,7 +109,7 @@ func (c *cluster) lookUpNetwork(ctx context.Context, facts *NetworkFacts) error 
 }
 
 func (c *cluster) lookUpRouters(ctx context.Context) (map[string]Router, error) {
-	interfaces, err := list[ports.Port](ctx, c.neutron, "ports", "ports", url.Values{"device_owner": interfaceOwners})
+	interfaces, err := rest.List[ports.Port](ctx, c.neutron, "ports", "ports", url.Values{"device_owner": interfaceOwners})
 	if err != nil {
 		return nil, err
 	}
@@ -134,11 +135,11 @@ func (c *cluster) lookUpRouters(ctx context.Context) (map[string]Router, error) 
 
 // listIfOffered lists routers or floating IPs, which a Neutron with only provider networks lacks.
 func listIfOffered[T any](ctx context.Context, c *cluster, collection string, query url.Values) ([]T, error) {
-	items, err := list[T](ctx, c.neutron, collection, collection, query)
-	if !isGone(err) {
+	items, err := rest.List[T](ctx, c.neutron, collection, collection, query)
+	if !rest.IsGone(err) {
 		return items, err
 	}
-	extensions, extensionsErr := list[struct{ Alias string }](ctx, c.neutron, "extensions", "extensions", nil)
+	extensions, extensionsErr := rest.List[struct{ Alias string }](ctx, c.neutron, "extensions", "extensions", nil)
 	if extensionsErr != nil || slices.Contains(extensions, struct{ Alias string }{"router"}) {
 		return nil, err
 	}

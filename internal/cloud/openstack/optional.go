@@ -12,6 +12,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 
 	"github.com/slipway/slipway/internal/cloud/openstack/auth"
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -35,7 +36,7 @@ func listOptional[T any](ctx context.Context, c *cluster, service *gophercloud.S
 		return nil, nil
 	}
 	call := func(ctx context.Context) (err error) {
-		items, err = list[T](ctx, service, collection, path.Base(collection), query)
+		items, err = rest.List[T](ctx, service, collection, path.Base(collection), query)
 		return err
 	}
 	lenient := c.surveying && !needed
@@ -46,7 +47,7 @@ func listOptional[T any](ctx context.Context, c *cluster, service *gophercloud.S
 	} else {
 		err = call(ctx)
 	}
-	switch denied := hasStatus(err, http.StatusForbidden); {
+	switch denied := rest.HasStatus(err, http.StatusForbidden); {
 	case denied && needed:
 		return nil, fmt.Errorf("%w; ask the cloud's operator for a role that may use the service %s", err, service.Type)
 	case denied || lenient && err != nil && ctx.Err() == nil:
@@ -71,7 +72,7 @@ func (c *cluster) noteUnlisted(facts *Facts) {
 func (d *design) keepUnlisted() {
 	for _, service := range []auth.Service{auth.LoadBalancer, auth.DNS} {
 		cause := d.facts.Network.Unlisted[service]
-		if cause != nil && !hasStatus(cause, http.StatusForbidden) {
+		if cause != nil && !rest.HasStatus(cause, http.StatusForbidden) {
 			d.warn("the service %s does not answer; the spec does not need it, and anything that the cluster still has there stays until it does: %v", service, cause)
 		}
 		if cause != nil && service == auth.LoadBalancer {

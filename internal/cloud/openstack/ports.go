@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/cloud/placement"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/spec"
@@ -113,7 +114,7 @@ func (d *design) addPort(place placement.Place) {
 
 // servesService reports whether a cloud controller made the group, to let a load balancer reach the nodes.
 func (d *design) servesService(group SecurityGroup) bool {
-	return strings.HasPrefix(group.Name, "lb-sg-") || strings.HasPrefix(group.Description, markPrefix+d.ClusterID+": "+prefixService)
+	return strings.HasPrefix(group.Name, "lb-sg-") || strings.HasPrefix(group.Description, rest.Mark(d.ClusterID, prefixService))
 }
 
 // checkAddressPair minds that Neutron counts a port's pairs as members of its security groups.
@@ -146,7 +147,7 @@ func (c *cluster) portKind() plan.Kind {
 }
 
 func (c *cluster) listServerPorts(ctx context.Context) ([]plan.Object, error) {
-	ports, err := list[serverPort](ctx, c.neutron, "ports", "ports", c.ownProject())
+	ports, err := rest.List[serverPort](ctx, c.neutron, "ports", "ports", c.ownProject())
 	var objects []plan.Object
 	for _, port := range ports {
 		if place, ours := c.marked(port.Description); ours {
@@ -186,7 +187,7 @@ func (c *cluster) createServerPort(ctx context.Context, r plan.Resource) (plan.O
 	}
 	former := r.Inputs.String(portFormerAddress)
 	o, err := create(former)
-	if former == "" || !refusedAs(err, "IpAddressAlreadyAllocated", "IpAddressInUse", "InvalidIpForSubnet", "PolicyNotAuthorized") {
+	if former == "" || !rest.RefusedAs(err, "IpAddressAlreadyAllocated", "IpAddressInUse", "InvalidIpForSubnet", "PolicyNotAuthorized") {
 		return o, err
 	}
 	if o, err = create(""); err == nil {
@@ -216,7 +217,7 @@ func (c *cluster) deleteServerPort(ctx context.Context, o plan.Object) error {
 			return err
 		}
 	}
-	return ignoreGone(exchange(ctx, c.neutron, http.MethodDelete, "ports/"+o.ID, nil, nil))
+	return rest.IgnoreGone(exchange(ctx, c.neutron, http.MethodDelete, "ports/"+o.ID, nil, nil))
 }
 
 // unbindPort frees a port that Nova has left bound to a server that is gone.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/cloud/placement"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/wait"
@@ -36,7 +37,7 @@ func (c *cluster) retire(ctx context.Context, old cloud.Server) error {
 		return fmt.Errorf("it stays, since no server could take its place: %w", err)
 	}
 	server, err := c.stop(ctx, old)
-	if ignoreGone(err) != nil {
+	if rest.IgnoreGone(err) != nil {
 		return err
 	}
 	bootVolume := server.record(serverBootVolumeID)

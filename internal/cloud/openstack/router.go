@@ -9,6 +9,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/routers"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -60,10 +61,10 @@ func (c *cluster) writeGateway(r plan.Resource, call func(*routers.GatewayInfo) 
 		gateway.ExternalFixedIPs = []routers.ExternalFixedIP{{SubnetID: subnet}}
 	}
 	router, err := call(&gateway)
-	if subnet == "" || !hasStatus(err, http.StatusForbidden) {
+	if subnet == "" || !rest.HasStatus(err, http.StatusForbidden) {
 		return written(router, err, c.routerObject)
 	}
-	forbidden := classify(err)
+	forbidden := rest.Classify(err)
 	router, err = call(&routers.GatewayInfo{NetworkID: gateway.NetworkID})
 	o, err := written(router, err, c.routerObject)
 	if err == nil && o.Fields.String(fieldExternalSubnet) != subnet {
@@ -96,7 +97,7 @@ func (c *cluster) interfaceKind() plan.Kind {
 		List: func(ctx context.Context) ([]plan.Object, error) {
 			query := c.ownProject()
 			query["fields"] = []string{"id", "description", "device_id", "fixed_ips", "created_at"}
-			all, err := list[ports.Port](ctx, c.neutron, "ports", "ports", query)
+			all, err := rest.List[ports.Port](ctx, c.neutron, "ports", "ports", query)
 			return ownObjects(all, c.interfaceObject), err
 		},
 		Create: c.createInterface,
@@ -132,7 +133,7 @@ func (c *cluster) attachInterface(ctx context.Context, o plan.Object, r plan.Res
 	router := r.Fields.String(fieldRouter)
 	_, err := routers.AddInterface(ctx, c.neutron, router, routers.AddInterfaceOpts{PortID: o.ID}).Extract()
 	o.Fields = plan.Fields{fieldRouter: router, fieldSubnet: o.Fields.String(fieldSubnet)}
-	return o, classify(err)
+	return o, rest.Classify(err)
 }
 
 func (c *cluster) deleteInterface(ctx context.Context, o plan.Object) error {
@@ -143,9 +144,9 @@ func (c *cluster) deleteInterface(ctx context.Context, o plan.Object) error {
 		}
 		// This deletes the port too.
 		_, err := routers.RemoveInterface(ctx, c.neutron, router, routers.RemoveInterfaceOpts{PortID: o.ID}).Extract()
-		if !isGone(err) {
-			return classify(err)
+		if !rest.IsGone(err) {
+			return rest.Classify(err)
 		}
 	}
-	return ignoreGone(ports.Delete(ctx, c.neutron, o.ID).ExtractErr())
+	return rest.IgnoreGone(ports.Delete(ctx, c.neutron, o.ID).ExtractErr())
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/rules"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -34,7 +35,7 @@ type foreignRule struct {
 
 // listGroups also returns all the rules.
 func (c *cluster) listGroups(ctx context.Context) ([]groups.SecGroup, error) {
-	return list[groups.SecGroup](ctx, c.neutron, "security-groups", "security_groups", c.ownProject())
+	return rest.List[groups.SecGroup](ctx, c.neutron, "security-groups", "security_groups", c.ownProject())
 }
 
 func sourceOf(rule rules.SecGroupRule) string {
@@ -132,7 +133,7 @@ func (c *cluster) ruleKind() plan.Kind {
 			return written(rule, err, c.ruleObject)
 		},
 		Delete: func(ctx context.Context, o plan.Object) error {
-			return ignoreGone(rules.Delete(ctx, c.neutron, o.ID).ExtractErr())
+			return rest.IgnoreGone(rules.Delete(ctx, c.neutron, o.ID).ExtractErr())
 		},
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -62,7 +63,7 @@ func (c *cluster) awaitHost(ctx context.Context, o plan.Object) (plan.Object, er
 
 func (c *cluster) refreshServer(ctx context.Context, o *plan.Object) (novaServer, error) {
 	server, err := c.getServer(ctx, o.ID)
-	if isGone(err) {
+	if rest.IsGone(err) {
 		return server, plan.ErrGone
 	} else if err == nil {
 		*o = server.object()

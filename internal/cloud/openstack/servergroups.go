@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 	"github.com/slipway/slipway/internal/spec"
 )
@@ -58,7 +59,7 @@ func (c *cluster) serverGroupKind() plan.Kind {
 	return plan.Kind{
 		Name: kindServerGroup, List: c.listServerGroups, Create: c.createServerGroup,
 		Delete: func(ctx context.Context, o plan.Object) error {
-			return ignoreGone(c.callNova(ctx, http.MethodDelete, "os-server-groups/"+o.ID, nil, nil))
+			return rest.IgnoreGone(c.callNova(ctx, http.MethodDelete, "os-server-groups/"+o.ID, nil, nil))
 		},
 	}
 }

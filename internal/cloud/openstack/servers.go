@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -210,7 +211,7 @@ func (c *cluster) createServer(ctx context.Context, r plan.Resource) (plan.Objec
 	}
 	var reply struct{ Server novaServer }
 	err = c.callNova(ctx, http.MethodPost, "servers", c.serverRequest(r), &reply)
-	if hasStatus(err, http.StatusConflict) {
+	if rest.HasStatus(err, http.StatusConflict) {
 		err = cmp.Or(c.unbindPort(ctx, r.Fields.String(serverPortID)), err)
 	}
 	return plan.Object{Key: r.Key, ID: reply.Server.ID, Pending: true}, err
@@ -269,7 +270,7 @@ func (c *cluster) deleteServer(ctx context.Context, place, id string) error {
 			asked = err == nil
 		}
 		if err != nil {
-			return ignoreGone(err)
+			return rest.IgnoreGone(err)
 		}
 		return server.doing()
 	})
@@ -296,7 +297,7 @@ func (e inUseError) Error() string {
 func (c *cluster) checkGone(ctx context.Context, id string) error {
 	server, err := c.getServer(ctx, id)
 	if err != nil {
-		return ignoreGone(err)
+		return rest.IgnoreGone(err)
 	}
 	place, ours := c.markedIn(server.Metadata)
 	if ours && (server.Status == serverSoftDeleted || server.Task == taskDeleting) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -131,7 +132,7 @@ func (c *cluster) volumeKind(name, prefix string) plan.Kind {
 
 func (c *cluster) listVolumes(ctx context.Context, prefix string) (objects []plan.Object, err error) {
 	filter := url.Values{"metadata": {fmt.Sprintf("{%q: %q}", metadataClusterID, c.ClusterID)}}
-	volumes, err := list[cinderVolume](ctx, c.cinder, "volumes/detail", "volumes", filter)
+	volumes, err := rest.List[cinderVolume](ctx, c.cinder, "volumes/detail", "volumes", filter)
 	for _, volume := range volumes {
 		key, ours := c.markedIn(volume.Metadata)
 		if place, fits := strings.CutPrefix(key, prefix); ours && fits {
@@ -168,7 +169,7 @@ func (c *cluster) createVolume(ctx context.Context, prefix string, r plan.Resour
 func (c *cluster) awaitVolume(ctx context.Context, o plan.Object) (plan.Object, error) {
 	err := c.await(ctx, o.String()+" to be ready", volumeLimit, func(ctx context.Context) error {
 		volume, err := c.getVolume(ctx, o.ID)
-		if isGone(err) {
+		if rest.IsGone(err) {
 			return plan.ErrGone
 		} else if err != nil {
 			return err
@@ -221,7 +222,7 @@ func (c *cluster) deleteVolume(ctx context.Context, what, id string) error {
 			err = c.unlessChanged(ctx, volume, err)
 		}
 		if err != nil {
-			return ignoreGone(err)
+			return rest.IgnoreGone(err)
 		}
 		return volume.doing()
 	})
@@ -229,7 +230,7 @@ func (c *cluster) deleteVolume(ctx context.Context, what, id string) error {
 
 // unlessChanged forgives a 400 that came because Nova, or a request that seemed lost, got to the volume first.
 func (c *cluster) unlessChanged(ctx context.Context, before cinderVolume, refused error) error {
-	if !hasStatus(refused, http.StatusBadRequest) {
+	if !rest.HasStatus(refused, http.StatusBadRequest) {
 		return refused
 	}
 	now, err := c.getVolume(ctx, before.ID)
@@ -246,7 +247,7 @@ func (c *cluster) keptVolumes(ctx context.Context) (kept []cloud.Kept, err error
 	var servers []plan.Object
 	err = c.retry(ctx, "the list of volumes", func(ctx context.Context) error {
 		var volumesErr, serversErr error
-		volumes, volumesErr = list[cinderVolume](ctx, c.cinder, "volumes/detail", "volumes", nil)
+		volumes, volumesErr = rest.List[cinderVolume](ctx, c.cinder, "volumes/detail", "volumes", nil)
 		servers, serversErr = c.listServers(ctx, nil)
 		return errors.Join(volumesErr, serversErr)
 	})

@@ -73,6 +73,7 @@ func (c *live) nodesMatchServers(t *testing.T) {
 func (c *live) checkIdleUpdate(t *testing.T) {
 	earlier := len(requests(t))
 	h.Contains(t, c.Update(t).Stdout, "No changes")
+	// The cloud controller may add a list or two.
 	made := requests(t)[earlier:]
 	if t.Logf("measured: %d requests", len(made)); len(made) == 0 || len(made) > 40 || len(writesAmong(made)) > 0 {
 		t.Errorf("it made these requests:\n%s", made)

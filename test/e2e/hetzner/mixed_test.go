@@ -69,6 +69,13 @@ func TestThreeKindsOfMachine(t *testing.T) {
 		h.Equal(t, "what a member reaches", reachableFrom(t, foreign, dedicated.ExternalIP, []string{"10250"}), "10250")
 	})
 	t.Run("a second update", c.checkIdleUpdate)
+	t.Run("the cloud controller needs no set-up", func(t *testing.T) {
+		h.Equal(t, "the dedicated server", c.Kubectl(t, "get", "node", dedicated.NodeName, "-o", h.NodeFacts).OK(t), "hrobot://101 EX42-NVMe hel1 hel1-dc2 "+dedicated.ExternalIP)
+		h.Equal(t, "a Cloud server", c.Kubectl(t, "get", "node", servers[1].NodeName, "-o", h.NodeFacts).OK(t), "hcloud://"+servers[1].ID+" cx23 fsn1 fsn1-dc14 "+servers[1].ExternalIP)
+		// The Service stays, for `update` to leave alone and `delete` to find.
+		h.Expose(t)
+		h.Contains(t, c.Do(t, "update", "cluster").OK(t), "No changes")
+	})
 
 	h.Step(t, "without its tunnel a node sends nothing", func(t *testing.T) {
 		h.OnlyInFull(t)

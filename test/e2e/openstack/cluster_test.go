@@ -31,6 +31,11 @@ func TestPrivateCluster(t *testing.T) {
 	t.Run("a colleague's update", c.checkColleague)
 	t.Run("the credential is rotated", c.checkRotation)
 
+	// The Service stays, for `update` to leave alone and `delete` to find.
+	var front h.Pod
+	var address string
+	h.Step(t, "a Service gets a load balancer, with the rotated credential", func(t *testing.T) { front, address = h.Expose(t) })
+
 	c.Kubectl(t, "create", "configmap", "early").OK(t)
 	h.Step(t, "a control-plane server is replaced", func(t *testing.T) {
 		before := c.cluster().Instances(t, "control-plane")
@@ -41,6 +46,7 @@ func TestPrivateCluster(t *testing.T) {
 		if after[0].ID == before[0].ID || after[1].ID != before[1].ID || after[2].ID != before[2].ID {
 			t.Errorf("the servers went from %v to %v", before, after)
 		}
+		h.AwaitAnswer(t, "http://"+address, front.Node)
 		h.Equal(t, "file on the volume", after[0].Exec(t, "cat /var/lib/etcd/witness"), "kept")
 		h.Equal(t, "etcd's members", after[0].EtcdMembers(t), members)
 		c.nodesMatchServers(t)

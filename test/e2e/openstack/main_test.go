@@ -6,6 +6,7 @@ package openstack
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"testing"
 
@@ -38,5 +39,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
+	// The cloud controller, which some tests call directly, logs each change.
+	slog.SetLogLoggerLevel(slog.LevelWarn)
 	m.Run()
 }

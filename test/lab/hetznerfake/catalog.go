@@ -98,7 +98,7 @@ func (p *project) renderServerType(t product) object {
 func (t product) renderBalancerType() object {
 	return object{
 		"id": t.id, "name": t.name, "description": t.name, "deprecated": nil, "prices": t.prices(),
-		"max_connections": 10000, "max_services": 5, "max_targets": 25, "max_assigned_certificates": 10,
+		"max_connections": 10000, "max_services": mostServices, "max_targets": mostTargets, "max_assigned_certificates": 10,
 	}
 }
 

@@ -38,8 +38,8 @@ type Options struct {
 	Refill time.Duration
 	// PageSize lowers the largest page from 50.
 	PageSize int
-	// ServerLimit, unless zero, is how many servers a project may have.
-	ServerLimit int
+	// These, unless zero, are how many a project may have.
+	ServerLimit, BalancerLimit int
 	// SoldOut names server types that cannot be created. Only with ShowsSoldOut does their list say so.
 	SoldOut      []string
 	ShowsSoldOut bool
@@ -86,7 +86,7 @@ func New(openAPI string) (*Fake, error) {
 	first := f.newProject()
 	f.projects = map[string]*project{Token: first, SecondToken: first, ReadOnlyToken: first, OtherProjectToken: f.newProject()}
 	f.Set(Options{})
-	for _, routes := range []map[string]handler{catalogRoutes, actionRoutes, simpleRoutes, serverRoutes, volumeRoutes, networkRoutes, firewallRoutes, balancerRoutes} {
+	for _, routes := range []map[string]handler{catalogRoutes, actionRoutes, simpleRoutes, serverRoutes, volumeRoutes, networkRoutes, firewallRoutes, balancerRoutes, certificateRoutes} {
 		for pattern, handle := range routes {
 			f.route(pattern, handle)
 		}

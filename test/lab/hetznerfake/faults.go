@@ -78,7 +78,7 @@ func (f *Fake) Spend(left int) {
 // spend takes a request from the project's allowance, which fills steadily.
 func (p *project) spend(header http.Header, fault Fault) {
 	now, refill := time.Now(), p.options.Refill
-	p.left, p.counted = min(allowance, p.left+float64(now.Sub(p.counted))/float64(refill)), now
+	p.left, p.counted = min(allowance, p.left+float64(max(0, now.Sub(p.counted)))/float64(refill)), now
 	spent := p.left < 1
 	if !spent {
 		p.left--

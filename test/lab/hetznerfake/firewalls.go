@@ -33,6 +33,7 @@ func (r rule) ports() (first, last int) {
 type target struct {
 	Type          string
 	Server        struct{ ID int64 }
+	IP            struct{ IP netip.Addr }
 	LabelSelector struct{ Selector string } `json:"label_selector"`
 	UsePrivateIP  bool                      `json:"use_private_ip"`
 }
@@ -42,12 +43,15 @@ func (t target) covers(s *server) bool {
 }
 
 func (t target) is(other target) bool {
-	return t.Server == other.Server && t.LabelSelector == other.LabelSelector
+	return t.Server == other.Server && t.IP == other.IP && t.LabelSelector == other.LabelSelector
 }
 
 func (t target) render() object {
-	if t.Type == "server" {
+	switch t.Type {
+	case "server":
 		return object{"type": t.Type, "server": object{"id": t.Server.ID}}
+	case "ip":
+		return object{"type": t.Type, "ip": object{"ip": t.IP.IP}}
 	}
 	return object{"type": t.Type, "label_selector": object{"selector": t.LabelSelector.Selector}}
 }

@@ -10,12 +10,18 @@ type network struct {
 	Common
 	Range   netip.Prefix `json:"ip_range"`
 	Subnets []subnet
-	Routes  []struct {
-		Destination string `json:"destination"`
-		Gateway     string `json:"gateway"`
-	}
+	Routes  []route
 	// members has the address of each server and load balancer. It is taken from the start of an attachment.
 	members map[*Common]netip.Addr
+}
+
+type route struct {
+	Destination netip.Prefix `json:"destination"`
+	Gateway     netip.Addr   `json:"gateway"`
+}
+
+func (n *network) isOnVSwitch(address netip.Addr) bool {
+	return slices.ContainsFunc(n.Subnets, func(s subnet) bool { return s.VSwitch != 0 && s.Range.Contains(address) })
 }
 
 type subnet struct {
@@ -171,6 +177,23 @@ var networkRoutes = map[string]handler{
 		n.mustBeIdle()
 		n.mustTake(c.project, s, n.Subnets)
 		return c.act("add_subnet", n, func() { n.Subnets = append(n.Subnets, s) })
+	},
+	"POST /networks/{id}/actions/add_route": func(c *call) (int, object) {
+		var r route
+		c.decode(&r)
+		n := subject[*network](c, "networks")
+		n.mustBeIdle()
+		require(n.Range.Contains(r.Gateway) && !n.isOnVSwitch(r.Gateway), invalid, "the gateway must be in the network, and behind no vSwitch")
+		require(!slices.ContainsFunc(n.Routes, func(other route) bool { return other.Destination.Overlaps(r.Destination) }) &&
+			!slices.ContainsFunc(n.Subnets, func(s subnet) bool { return s.Range.Overlaps(r.Destination) && r.Destination.Bits() > 0 }), invalid, "the destination overlaps a route or a subnet")
+		return c.act("add_route", n, func() { n.Routes = append(n.Routes, r) })
+	},
+	"POST /networks/{id}/actions/delete_route": func(c *call) (int, object) {
+		var r route
+		c.decode(&r)
+		n := subject[*network](c, "networks")
+		n.mustBeIdle()
+		return c.act("delete_route", n, func() { n.Routes = slices.DeleteFunc(n.Routes, func(other route) bool { return other == r }) })
 	},
 	"POST /networks/{id}/actions/delete_subnet": func(c *call) (int, object) {
 		var s subnet

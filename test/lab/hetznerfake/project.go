@@ -26,7 +26,7 @@ type project struct {
 	counted time.Time
 }
 
-var collections = strings.Fields("ssh_keys placement_groups primary_ips volumes networks firewalls servers load_balancers")
+var collections = strings.Fields("ssh_keys placement_groups primary_ips volumes networks firewalls servers load_balancers certificates")
 
 func (f *Fake) newProject() *project {
 	p := &project{Fake: f, tables: map[string]map[int64]resource{}, actions: map[int64]*action{}, left: allowance, counted: time.Now()}
@@ -128,7 +128,7 @@ func (p *project) show(r resource) object {
 	if m.Labels != nil {
 		shown["labels"] = m.Labels
 	}
-	if !slices.Contains([]string{"ssh_keys", "placement_groups", "firewalls"}, m.collection) {
+	if !slices.Contains([]string{"ssh_keys", "placement_groups", "firewalls", "certificates"}, m.collection) {
 		shown["protection"] = object{"delete": m.protected, "rebuild": m.protected}
 	}
 	return shown

@@ -69,6 +69,9 @@ func (s *server) remove(p *project) object {
 
 func (s *server) release(p *project) {
 	s.leaveAll(p, &s.Common)
+	for _, b := range all[*balancer](p, "load_balancers") {
+		b.targets = slices.DeleteFunc(b.targets, func(t target) bool { return t.Server.ID == s.ID })
+	}
 	for _, v := range s.volumes(p) {
 		v.holder = 0
 	}

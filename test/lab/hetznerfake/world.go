@@ -156,6 +156,11 @@ func (p *project) planeBalancer(b *balancer) dataplane.Balancer {
 }
 
 func (p *project) members(b *balancer) (addresses []netip.Addr) {
+	for _, t := range b.targets {
+		if t.Type == "ip" {
+			addresses = append(addresses, t.IP.IP)
+		}
+	}
 	for _, s := range all[*server](p, "servers") {
 		switch i := slices.IndexFunc(b.targets, func(t target) bool { return t.covers(s) }); {
 		case i < 0:

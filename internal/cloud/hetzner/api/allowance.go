@@ -40,7 +40,7 @@ func (a *allowance) await(ctx context.Context, report plan.Reporter) error {
 			return nil
 		}
 		if deadline, set := ctx.Deadline(); set && time.Until(deadline) < pause {
-			return fmt.Errorf("%w, which is past this command's deadline; run it again then, or with a longer --timeout", a.reason())
+			return fmt.Errorf("%w, which is past the deadline; try again then, or give a command a longer --timeout", a.reason())
 		}
 		report.Waiting("Hetzner's rate limit", a.reason())
 		if !wait.Sleep(ctx, pause) {

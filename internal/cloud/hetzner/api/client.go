@@ -31,7 +31,8 @@ const (
 	requestLimit = time.Minute
 	// throttleLimit outlasts the hour in which an empty allowance fills.
 	throttleLimit = 70 * time.Minute
-	pageSize      = 50
+	// PageSize is the most that a page of a list holds.
+	PageSize = 50
 )
 
 // Client is one token's access to its project. It is safe for concurrent use.
@@ -47,10 +48,11 @@ type Client struct {
 func New(endpoint, token string, report plan.Reporter) *Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = 16
-	return newClient(endpoint, token, transport, report)
+	return NewOver(endpoint, token, transport, report)
 }
 
-func newClient(endpoint, token string, transport http.RoundTripper, report plan.Reporter) *Client {
+// NewOver is New with a transport of the caller's.
+func NewOver(endpoint, token string, transport http.RoundTripper, report plan.Reporter) *Client {
 	endpoint = cmp.Or(endpoint, DefaultEndpoint)
 	return &Client{endpoint: endpoint, report: report, sdk: hcloud.NewClient(
 		hcloud.WithEndpoint(endpoint), hcloud.WithToken(token), hcloud.WithApplication("slipway", version.String()),
@@ -111,7 +113,7 @@ func Field[T any](reply map[string]json.RawMessage, name string) (value T, err e
 
 // List returns all pages of a collection, or an error.
 func List[T any](ctx context.Context, c *Client, collection string, query url.Values) (all []T, err error) {
-	paged := url.Values{"per_page": {strconv.Itoa(pageSize)}}
+	paged := url.Values{"per_page": {strconv.Itoa(PageSize)}}
 	maps.Copy(paged, query)
 	for page, total := 1, 0; ; {
 		paged.Set("page", strconv.Itoa(page))

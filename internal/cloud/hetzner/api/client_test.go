@@ -48,7 +48,7 @@ func start(t *testing.T, options hetznerfake.Options) (*hetznerfake.Fake, *Clien
 	}
 	fake.Set(options)
 	l := &listener{}
-	return fake, newClient("http://hetzner.test/v1", hetznerfake.Token, inMemory{fake}, l), l
+	return fake, NewOver("http://hetzner.test/v1", hetznerfake.Token, inMemory{fake}, l), l
 }
 
 func limitedAt(number int, reset time.Duration) hetznerfake.Options {
@@ -93,7 +93,7 @@ func TestAResetPastTheDeadlineFailsAtOnceWithThatReason(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 		defer cancel()
 		err := createVolume(ctx, c, 1)
-		if text := fmt.Sprint(err); !strings.Contains(text, "rate limited until") || !strings.Contains(text, "past this command's deadline") || ctx.Err() != nil || plan.IsTransient(err) {
+		if text := fmt.Sprint(err); !strings.Contains(text, "rate limited until") || !strings.Contains(text, "past the deadline") || ctx.Err() != nil || plan.IsTransient(err) {
 			t.Errorf("got %v, and the context has %v", err, ctx.Err())
 		}
 	})
@@ -163,7 +163,7 @@ func TestAnAnswerThatIsNotHetznersIsNeverAnEmptyList(t *testing.T) {
 		`{}`: "no usable servers", `{"servers": []}`: "no usable meta", `<html>`: "no usable answer", `404`: "check HCLOUD_ENDPOINT",
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			c := newClient("http://hetzner.test", "t", inMemory{http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			c := NewOver("http://hetzner.test", "t", inMemory{http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				if body == "404" {
 					w.WriteHeader(http.StatusNotFound)
 				}

@@ -39,12 +39,13 @@ type Server struct {
 	Number int    `json:"server_number"`
 	Name   string `json:"server_name"`
 	// Address is not valid if it has IPv6 only.
-	Address    netip.Addr `json:"server_ip"`
-	Product    string     `json:"product"`
-	Datacenter string     `json:"dc"`
-	Status     string     `json:"status"`
-	Cancelled  bool       `json:"cancelled"`
-	PaidUntil  string     `json:"paid_until"`
+	Address     netip.Addr `json:"server_ip"`
+	IPv6Network string     `json:"server_ipv6_net"`
+	Product     string     `json:"product"`
+	Datacenter  string     `json:"dc"`
+	Status      string     `json:"status"`
+	Cancelled   bool       `json:"cancelled"`
+	PaidUntil   string     `json:"paid_until"`
 }
 
 // VSwitch is a VLAN among dedicated servers.
@@ -86,8 +87,25 @@ func FromEnvironment() *Client {
 
 // Servers lists the account's dedicated servers.
 func (c *Client) Servers(ctx context.Context) ([]Server, error) {
+	return listServers(func(into any) error { return c.get(ctx, "/server", into) })
+}
+
+// Poll is Servers in exactly one request, over a transport, for a caller who keeps to Robot's limits itself.
+func (c *Client) Poll(ctx context.Context, transport http.RoundTripper) ([]Server, error) {
+	over := New(c.endpoint, c.user, c.password)
+	over.http.Transport = transport
+	return listServers(func(into any) error {
+		body, err := over.fetch(ctx, "/server")
+		if err != nil {
+			return err
+		}
+		return c.decode(body, into)
+	})
+}
+
+func listServers(get func(into any) error) ([]Server, error) {
 	var wrapped []struct{ Server Server }
-	if err := c.get(ctx, "/server", &wrapped); hasCode(err, "SERVER_NOT_FOUND") {
+	if err := get(&wrapped); hasCode(err, "SERVER_NOT_FOUND") {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -115,11 +133,16 @@ type refusal struct {
 }
 
 func (r *refusal) Error() string {
-	if r.Code == "RATE_LIMIT_EXCEEDED" {
-		return fmt.Sprintf("Robot allows %d such requests in %s, and the account has used them; run the command again later", r.Most, time.Duration(r.Interval)*time.Second)
+	if r.Code == codeRateLimit {
+		return fmt.Sprintf("Robot allows %d such requests in %s, and the account has used them; try again later", r.Most, time.Duration(r.Interval)*time.Second)
 	}
 	return fmt.Sprintf("Robot says: %s (%s)", r.Message, r.Code)
 }
+
+// IsRateLimit reports whether the account has used up its requests.
+func IsRateLimit(err error) bool { return hasCode(err, codeRateLimit) }
+
+const codeRateLimit = "RATE_LIMIT_EXCEEDED"
 
 func hasCode(err error, code string) bool {
 	r, ok := errors.AsType[*refusal](err)
@@ -148,7 +171,11 @@ func (c *Client) get(ctx context.Context, path string, into any) error {
 	if a.err != nil {
 		return a.err
 	}
-	if err := json.Unmarshal(a.body, into); err != nil {
+	return c.decode(a.body, into)
+}
+
+func (c *Client) decode(body []byte, into any) error {
+	if err := json.Unmarshal(body, into); err != nil {
 		return fmt.Errorf("%s does not answer as Robot does: %w; check HROBOT_ENDPOINT", c.endpoint, err)
 	}
 	return nil

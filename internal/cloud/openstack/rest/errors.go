@@ -1,4 +1,4 @@
-package openstack
+package rest
 
 import (
 	"context"
@@ -69,10 +69,10 @@ func (r *refusal) mayPass() bool {
 	return r.status >= http.StatusInternalServerError && r.status != http.StatusNotImplemented
 }
 
-// classify turns an error of gophercloud's into the cloud's own words, and marks it
+// Classify turns an error of gophercloud's into the cloud's own words, and marks it
 // plan.Transient if it may pass or the call's outcome is unknown. It leaves other
 // errors as they are, so it can be applied twice. Apply it before adding context.
-func classify(err error) error {
+func Classify(err error) error {
 	if err == nil || plan.IsTransient(err) || errors.As(err, new(*refusal)) || errors.Is(err, context.Canceled) {
 		return err
 	}
@@ -139,30 +139,30 @@ func readRefusal(reply gophercloud.ErrUnexpectedResponseCode) *refusal {
 	return r
 }
 
-// hasStatus reports whether the cloud answered with that status.
-func hasStatus(err error, status int) bool {
+// HasStatus reports whether the cloud answered with that status.
+func HasStatus(err error, status int) bool {
 	var r *refusal
-	return errors.As(classify(err), &r) && r.status == status
+	return errors.As(Classify(err), &r) && r.status == status
 }
 
-// isGone reports whether the cloud answered that the thing does not exist.
-func isGone(err error) bool { return hasStatus(err, http.StatusNotFound) }
+// IsGone reports whether the cloud answered that the thing does not exist.
+func IsGone(err error) bool { return HasStatus(err, http.StatusNotFound) }
 
-// ignoreGone is for the error of a deletion.
-func ignoreGone(err error) error {
-	if isGone(err) {
+// IgnoreGone is for the error of a deletion.
+func IgnoreGone(err error) error {
+	if IsGone(err) {
 		return nil
 	}
-	return classify(err)
+	return Classify(err)
 }
 
-// noSuch is the error for a setting that names what the cloud does not have.
-func noSuch(setting, what, name string, choices []string) error {
-	return fmt.Errorf("%s: there is no %s %q; %s", setting, what, name, offer(name, choices))
+// NoSuch is the error for a setting that names what the cloud does not have.
+func NoSuch(setting, what, name string, choices []string) error {
+	return fmt.Errorf("%s: there is no %s %q; %s", setting, what, name, Offer(name, choices))
 }
 
-// offer lists the valid choices in place of a wrong one.
-func offer(wrong string, choices []string) string {
+// Offer lists the valid choices in place of a wrong one.
+func Offer(wrong string, choices []string) string {
 	if len(choices) == 0 {
 		return "this project sees none"
 	}
@@ -177,3 +177,12 @@ func offer(wrong string, choices []string) string {
 	}
 	return hint + "choose from: " + strings.Join(choices, ", ")
 }
+
+// RefusedAs reports whether the service gave one of these names to its error.
+func RefusedAs(err error, kinds ...string) bool {
+	var r *refusal
+	return errors.As(err, &r) && slices.Contains(kinds, r.kind)
+}
+
+// IsRefusal reports whether the cloud itself has answered with an error.
+func IsRefusal(err error) bool { return errors.As(err, new(*refusal)) }

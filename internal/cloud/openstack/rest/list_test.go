@@ -1,4 +1,4 @@
-package openstack
+package rest
 
 import (
 	"fmt"
@@ -9,7 +9,6 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 
-	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/plan"
 )
 
@@ -46,34 +45,10 @@ func TestListIsWholeOrAnError(t *testing.T) {
 			}))
 			defer server.Close()
 			service := &gophercloud.ServiceClient{ProviderClient: &gophercloud.ProviderClient{}, Endpoint: server.URL + "/"}
-			got, err := list[int](t.Context(), service, "things", "things", url.Values{"owner": {"us"}})
+			got, err := List[int](t.Context(), service, "things", "things", url.Values{"owner": {"us"}})
 			if test.want == "" && (got != nil || !plan.IsTransient(err)) || test.want != "" && (err != nil || fmt.Sprint(got) != test.want) {
 				t.Errorf("got %v, %v", got, err)
 			}
 		})
-	}
-}
-
-func TestMarksNeedTheWholeID(t *testing.T) {
-	c := &cluster{Request: cloud.Request{ClusterID: "ab"}}
-	for description, want := range map[string][2]bool{
-		"Slipway cluster ab: main":              {true, true},
-		"Slipway cluster ab: service/web/a":     {false, true},
-		"Slipway cluster ab: router/inner":      {},
-		"Slipway cluster ab: ":                  {},
-		"Slipway cluster a: main":               {},
-		"Slipway cluster abc: service/web/a":    {},
-		"a copy of Slipway cluster ab: main":    {},
-		"Slipway cluster x: Slipway cluster ab": {},
-	} {
-		for i, destroying := range []bool{false, true} {
-			c.destroying = destroying
-			if _, ours := c.markedOrService(description); ours != want[i] {
-				t.Errorf("%q is ours: %v, when destroying is %v", description, ours, destroying)
-			}
-		}
-	}
-	if _, err := new(Provider).Destroy(t.Context(), cloud.Request{}, nil); err == nil {
-		t.Error("a cluster with no ID was taken")
 	}
 }

@@ -1,4 +1,4 @@
-package openstack
+package rest
 
 import (
 	"context"
@@ -54,8 +54,8 @@ func TestClassify(t *testing.T) {
 		{"wait that has run out", fmt.Errorf("waiting: %w", context.DeadlineExceeded), false, "waiting"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			once := classify(test.err)
-			if twice := classify(once); plan.IsTransient(twice) != test.transient || !strings.Contains(twice.Error(), test.says) || twice.Error() != once.Error() {
+			once := Classify(test.err)
+			if twice := Classify(once); plan.IsTransient(twice) != test.transient || !strings.Contains(twice.Error(), test.says) || twice.Error() != once.Error() {
 				t.Errorf("got %q, transient %v; want %q, %v", twice, plan.IsTransient(twice), test.says, test.transient)
 			}
 		})
@@ -63,7 +63,7 @@ func TestClassify(t *testing.T) {
 }
 
 func TestRateLimitGivesItsPause(t *testing.T) {
-	throttled, ok := errors.AsType[plan.Throttled](classify(errorReply(429, "", "Retry-After", "7")))
+	throttled, ok := errors.AsType[plan.Throttled](Classify(errorReply(429, "", "Retry-After", "7")))
 	if !ok || throttled.RetryAfter() != 7*time.Second {
 		t.Errorf("got %v", throttled)
 	}
@@ -71,7 +71,7 @@ func TestRateLimitGivesItsPause(t *testing.T) {
 
 func TestOnlyNotFoundIsGone(t *testing.T) {
 	for status, gone := range map[int]bool{404: true, 401: false, 403: false, 409: false, 503: false} {
-		if err := ignoreGone(errorReply(status, "")); (err == nil) != gone {
+		if err := IgnoreGone(errorReply(status, "")); (err == nil) != gone {
 			t.Errorf("%d gives %v", status, err)
 		}
 	}

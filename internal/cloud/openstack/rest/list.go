@@ -1,4 +1,4 @@
-package openstack
+package rest
 
 import (
 	"context"
@@ -14,12 +14,12 @@ import (
 	"github.com/slipway/slipway/internal/plan"
 )
 
-// list returns every item of a collection, or an error: never a part. The items are
+// List returns every item of a collection, or an error: never a part. The items are
 // under key in each page, and path is relative to the service, as "servers/detail".
 //
 // Gophercloud's pagers take a page that lacks the key for the last one, and follow
 // links to whatever host a service behind a proxy believes itself to be.
-func list[T any](ctx context.Context, service *gophercloud.ServiceClient, path, key string, query url.Values) ([]T, error) {
+func List[T any](ctx context.Context, service *gophercloud.ServiceClient, path, key string, query url.Values) ([]T, error) {
 	query = maps.Clone(query)
 	if query == nil {
 		query = url.Values{}
@@ -38,9 +38,9 @@ func list[T any](ctx context.Context, service *gophercloud.ServiceClient, path, 
 
 		var page map[string]json.RawMessage
 		if _, err := service.Get(ctx, address, &page, nil); err != nil {
-			err = classify(err)
+			err = Classify(err)
 			// The last item of the page before may have been deleted since.
-			if len(seen) > 1 && (isGone(err) || hasStatus(err, http.StatusBadRequest)) {
+			if len(seen) > 1 && (IsGone(err) || HasStatus(err, http.StatusBadRequest)) {
 				err = plan.Transient(err)
 			}
 			return nil, fmt.Errorf("listing %s: %w", key, err)
