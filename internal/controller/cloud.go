@@ -57,6 +57,8 @@ type Cloud interface {
 	EnsureBalancer(context.Context, *Request) (*v1.LoadBalancerStatus, error)
 	// DeleteBalancer removes whatever the Service has, if anything.
 	DeleteBalancer(context.Context, *Request) error
+	// Balancers names those that have the cluster's ID, by the UIDs of their Services.
+	Balancers(context.Context, *View) (map[types.UID]string, error)
 	// Routes is nil if the settings ask for none.
 	Routes() cloudprovider.Routes
 }

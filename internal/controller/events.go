@@ -34,11 +34,19 @@ type object interface {
 // passingDetails differ between two reports of one fault.
 var passingDetails = regexp.MustCompile(`req-[-0-9a-f]+|\d\d:\d\d:\d\d`)
 
+// hasSaid returns false once in a while.
+func (e *events) hasSaid(key string) bool {
+	_, said := e.said.Get(key)
+	if !said {
+		e.said.Set(key, nil, repeatAfter)
+	}
+	return said
+}
+
 func (e *events) warn(about object, reason, format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
 	key := string(about.GetUID()) + reason + passingDetails.ReplaceAllString(message, "")
-	if _, said := e.said.Get(key); !said {
-		e.said.Set(key, nil, repeatAfter)
+	if !e.hasSaid(key) {
 		slog.Warn(message, "reason", reason, "namespace", about.GetNamespace(), "name", about.GetName())
 		e.recorder.Event(about, v1.EventTypeWarning, reason, message)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -71,6 +72,9 @@ func (o *options) lead(ctx context.Context, client kubernetes.Interface, provide
 		}
 	}()
 	go balancers.watchDrift(ctx, o.resyncPeriod)
+	if len(o.podRanges) == 0 && o.routes && !o.managed && !(routes{link}).absent() {
+		slog.Warn("the settings name a network or router, and no routes to pods are kept without --cluster-cidr; give that, or --configure-cloud-routes=false")
+	}
 	if len(o.podRanges) > 0 && o.routes {
 		for (routes{link}).absent() {
 			if !wait.Sleep(ctx, routePeriod) {

@@ -16,12 +16,15 @@ var (
 	durations = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "slipway_cloud_request_duration_seconds", Help: "How long the cloud's APIs took to begin their replies.",
 	}, []string{"service", "method"})
+	orphans = prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "slipway_cloud_orphaned_balancers", Help: "Load balancers that have the cluster's ID and no Service.",
+	})
 	resyncs = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "slipway_cloud_resyncs_total", Help: "Times that all load balancers were compared with their Services.",
 	})
 )
 
-func init() { legacyregistry.RawMustRegister(requests, durations, resyncs) }
+func init() { legacyregistry.RawMustRegister(requests, durations, orphans, resyncs) }
 
 type metered struct {
 	service string

@@ -161,6 +161,25 @@ func TestADedicatedServerIsItsNumber(t *testing.T) {
 	})
 }
 
+// Two of eight are gone. One has the number of a dedicated server, and neither says its kind.
+func TestOldNodesThatDoNotSayTheirKind(t *testing.T) {
+	simulate(t, func(r *rig) {
+		for i := range 8 {
+			server := r.addServer(fmt.Sprint("n", i), nil)
+			r.addNode(server.Name, fmt.Sprint("hetzner://", server.ID), func(node *v1.Node) {
+				node.Spec.Taints, node.Status.Addresses = nil, []v1.NodeAddress{{Type: v1.NodeExternalIP, Address: server.PublicNet.IPv4.IP}}
+			})
+		}
+		r.start()
+		for i := range 2 {
+			r.call(http.MethodDelete, fmt.Sprint("servers/", 101+i), nil)
+			r.changeNode(fmt.Sprint("n", i), notReady)
+		}
+		r.pass(10 * time.Minute)
+		r.equal("nodes", r.nodeNames(), "n2 n3 n4 n5 n6 n7")
+	})
+}
+
 func toRobot(request hetznerfake.Request) bool { return request.Service == "robot" }
 
 func TestRobotsLimitHoldsThroughRestarts(t *testing.T) {
@@ -234,7 +253,7 @@ func TestRoutes(t *testing.T) {
 		r.equal("routes", routes(), "map[10.244.0.0/24:10.0.0.2 10.244.1.0/24:10.0.0.3 10.244.2.0/24:10.0.0.4 10.9.0.0/16:10.0.0.99]")
 		r.Reset()
 		r.pass(time.Hour)
-		if made := r.takeRequests(func(hetznerfake.Request) bool { return true }); len(made) > 60 {
+		if made := r.takeRequests(func(hetznerfake.Request) bool { return true }); len(made) > 100 {
 			t.Errorf("a quiet hour took %d requests", len(made))
 		}
 		r.changeNode("node-2", notReady)

@@ -34,6 +34,8 @@ type services struct {
 
 	busy    Locks[types.UID]
 	repairs errgroup.Group
+	// orphans are those of the last resync. One that is seen only once was being deleted.
+	orphans map[types.UID]string
 }
 
 func wantsBalancer(service *v1.Service) bool {
@@ -191,7 +193,33 @@ func (s *services) resync(ctx context.Context) {
 			return nil
 		})
 	}
+	s.reportOrphans(ctx, cloud, view)
 	resyncs.Inc()
+}
+
+// reportOrphans deletes nothing: after a restore of etcd, an orphan may still have clients, and its address could not be had again.
+func (s *services) reportOrphans(ctx context.Context, cloud Cloud, view *View) {
+	ctx, cancel := context.WithTimeout(ctx, listLimit)
+	defer cancel()
+	names, err := cloud.Balancers(ctx, view)
+	if err != nil {
+		return
+	}
+	all, _ := s.services.List(labels.Everything())
+	for _, service := range all {
+		delete(names, service.UID)
+		// A balancer outlives its first Service while others share it.
+		maps.DeleteFunc(names, func(_ types.UID, name string) bool {
+			return slices.Contains(slices.Collect(maps.Values(service.Annotations)), name)
+		})
+	}
+	orphans.Set(float64(len(names)))
+	for uid, name := range names {
+		if s.orphans[uid] != "" && !s.events.hasSaid(string(uid)) {
+			slog.Warn("a load balancer has the cluster's ID and no Service; delete it in the cloud if it is not needed", "balancer", name)
+		}
+	}
+	s.orphans = names
 }
 
 func (s *services) report(ctx context.Context, service *v1.Service, err error) {

@@ -3,6 +3,7 @@ package controller_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-base/metrics/legacyregistry"
 
 	"github.com/slipway/slipway/test/lab/hetznerfake"
 )
@@ -150,6 +152,58 @@ func TestUpstreamsBalancerIsAdopted(t *testing.T) {
 		r.changeService("front", terminate)
 		r.warned("front", "protected")
 		r.equal("its labels", r.balancers()[0].Labels, "map[team:web]")
+	})
+}
+
+func TestTargetsKeepTheirWayUnlessAnotherWorks(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.addCloudNodes(2, document{"networks": r.addNetwork()})
+		r.addServer("outside", nil)
+		r.addNode("outside", "")
+		r.start()
+		r.addService("front")
+		r.setSecret("HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP", "true")
+		r.pass(time.Minute)
+		r.equal("targets", targetsOf(r.balancers()[0]), "[101p 102p 103]")
+		r.warned("front", "refuses node outside")
+		r.staysQuiet()
+		r.setSecret("HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP", "", "network", "")
+		r.pass(time.Minute)
+		r.equal("targets when the settings are lost", targetsOf(r.balancers()[0]), "[101p 102p 103]")
+	})
+}
+
+func TestAHealthCheckIsAsWithHetznersController(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.addCloudNodes(1, nil)
+		r.start()
+		for i, c := range []struct {
+			want  string
+			pairs []string
+		}{
+			{"tcp <nil>", []string{"protocol", "http"}},
+			{"tcp <nil>", []string{"health-check-http-path", "/ok"}},
+			{"http &{ /  [2?? 3??] false}", []string{"protocol", "http", "health-check-retries", "2"}},
+			{"http &{ /  [2?? 3??] true}", []string{"health-check-protocol", "https", "health-check-http-validate-certificate", "false"}},
+		} {
+			r.addService(fmt.Sprint("front-", i), annotate(c.pairs...))
+			check := r.balancers()[i].Services[0].HealthCheck
+			r.equal(fmt.Sprint(c.pairs), fmt.Sprint(check.Protocol, " ", check.HTTP), c.want)
+		}
+	})
+}
+
+func TestAnOrphanIsCountedAndKept(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.addCloudNodes(1, nil)
+		r.addBalancer("lost", document{"hcloud-ccm/service-uid": "uid-lost", "slipway/cluster-id": "cluster-1"})
+		r.start()
+		r.addService("front")
+		r.pass(time.Hour)
+		metrics := httptest.NewRecorder()
+		legacyregistry.Handler().ServeHTTP(metrics, httptest.NewRequest(http.MethodGet, "/metrics", http.NoBody))
+		r.equal("it is counted", strings.Contains(metrics.Body.String(), "\nslipway_cloud_orphaned_balancers 1\n"), true)
+		r.equal("load balancers", len(r.balancers()), 2)
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/slipway/slipway/internal/kubeapi"
+	"github.com/slipway/slipway/internal/nodeconfig"
 	"github.com/slipway/slipway/internal/problem"
 	"github.com/slipway/slipway/internal/wait"
 )
@@ -21,7 +22,7 @@ import (
 const cordonAnnotation = "slipway/cordoned"
 
 // excludeLabel takes a Node out of the load balancers of Services, which a cordon does not. It
-// is set, with the value excludedForDrain, on a Node whose instance is terminated after the drain.
+// is set, with the value excludedForDrain, on a Node of a cloud while it is drained.
 const (
 	excludeLabel     = "node.kubernetes.io/exclude-from-external-load-balancers"
 	excludedForDrain = "slipway-drain"
@@ -102,7 +103,7 @@ func (a *application) drain(ctx context.Context, hosts []*host) error {
 			return nil
 		}
 		patch := cordonPatch("true")
-		if _, excluded := node.Metadata.Labels[excludeLabel]; a.fleet != nil && !excluded {
+		if _, excluded := node.Metadata.Labels[excludeLabel]; (a.fleet != nil || nodeconfig.HasCloudController(a.config.Cluster.Spec)) && !excluded {
 			patch["metadata"].(object)["labels"] = object{excludeLabel: excludedForDrain}
 		}
 		return patch

@@ -94,6 +94,7 @@ func (a *application) refuseUnsafeChanges(ctx context.Context) error {
 	if err := a.refuseLostData(ctx); err != nil || a.narrow() {
 		return err
 	}
+	a.warnOfOtherController(ctx)
 	if a.onCloud && a.Hold && a.upgrading() && len(a.where((*host).isControlPlane, (*host).isRunning)) == 0 {
 		return fmt.Errorf("the control plane has new servers while an upgrade is waiting, and this command upgrades nothing; run %s", a.command("reconcile cluster"))
 	}

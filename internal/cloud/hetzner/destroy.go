@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
@@ -40,7 +41,7 @@ func (p *Provider) planDeletion(ctx context.Context, request cloud.Request) (*pl
 		return nil, nil, err
 	}
 	c.destroying = true
-	kinds := append(c.kinds(), collection[struct{}]{c, kindCertificate, certificates, nil}.asKind(plan.Kind{}, nil))
+	kinds := append(c.kinds(), collection[schema.Certificate]{c, kindCertificate, certificates, nil}.asKind(plan.Kind{}, nil))
 	objects, err := plan.Observe(ctx, kinds, c.report)
 	if err != nil {
 		return nil, nil, err
@@ -51,8 +52,11 @@ func (p *Provider) planDeletion(ctx context.Context, request cloud.Request) (*pl
 		if err != nil {
 			return nil, nil, err
 		}
-		if user != "" {
+		if user != "" || isProtected(o) {
 			reason := user + ", which is not the cluster's, uses it; delete it in the console once nothing does"
+			if user == "" {
+				reason = "it was made for a Service, and is protected against deletion"
+			}
 			remains.Kept, kept[o.ID] = append(remains.Kept, cloud.Kept{Kind: o.Kind, Name: o.Name, ID: o.ID, Reason: reason}), true
 		}
 	}
@@ -80,14 +84,22 @@ func (p *Provider) planDeletion(ctx context.Context, request cloud.Request) (*pl
 	return work, remains, nil
 }
 
+// isProtected is for Services' load balancers, which the cloud controller would keep too.
+func isProtected(o plan.Object) bool {
+	return strings.HasPrefix(o.Name, api.ServiceKeyPrefix) && bodyOf[schema.LoadBalancer](o).Protection.Delete
+}
+
 func owns(objects []plan.Object, collection string, number int64) bool {
-	return slices.ContainsFunc(objects, func(o plan.Object) bool { return o.ID == idOf(collection, number) })
+	return slices.ContainsFunc(objects, func(o plan.Object) bool { return o.ID == idOf(collection, number) && !isProtected(o) })
 }
 
 // otherUser names something that depends on an object and is not the cluster's, or returns "".
 func (c *cluster) otherUser(ctx context.Context, o plan.Object, objects []plan.Object) (string, error) {
 	network := bodyOf[schema.Network](o)
 	users := map[string][]int64{servers: slices.Concat(network.Servers, bodyOf[schema.PlacementGroup](o).Servers), balancers: network.LoadBalancers}
+	for _, user := range bodyOf[schema.Certificate](o).UsedBy {
+		users[balancers] = append(users[balancers], user.ID)
+	}
 	for _, holder := range []*int64{bodyOf[schema.Volume](o).Server, bodyOf[schema.PrimaryIP](o).AssigneeID} {
 		if holder != nil {
 			users[servers] = append(users[servers], *holder)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/slipway/slipway/internal/cloud/hetzner/api"
@@ -332,4 +333,20 @@ func (c *cloud) DeleteBalancer(ctx context.Context, r *controller.Request) error
 		}
 	}
 	return j.removeCertificates()
+}
+
+func (c *cloud) Balancers(ctx context.Context, view *controller.View) (names map[types.UID]string, err error) {
+	if !c.balancers {
+		return nil, nil
+	}
+	names = map[types.UID]string{}
+	all, err := controller.Listed(view, "load_balancers", func() ([]balancer, error) {
+		return api.List[balancer](ctx, c.api, "load_balancers", url.Values{"label_selector": {serviceLabel}})
+	})
+	for _, b := range all {
+		if b.Labels[api.ClusterLabel] == c.cluster.ID {
+			names[types.UID(b.Labels[serviceLabel])] = b.Name
+		}
+	}
+	return names, err
 }

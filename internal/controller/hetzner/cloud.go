@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/slipway/slipway/internal/cloud/hetzner/api"
 	"github.com/slipway/slipway/internal/controller"
@@ -24,6 +25,8 @@ type cloud struct {
 	servers   controller.Catalog[server]
 	networks  controller.Catalog[schema.Network]
 	dedicated dedicatedList
+	// refused holds the targets that Hetzner has lately refused.
+	refused *cache.Expiring
 	// routing keeps changes of the network apart, which Hetzner would refuse.
 	routing controller.Lock
 }
@@ -31,7 +34,7 @@ type cloud struct {
 func (c *config) Open(cluster controller.Cluster) controller.Cloud { return c.open(cluster) }
 
 func (c *config) open(cluster controller.Cluster) *cloud {
-	opened := &cloud{config: c, cluster: cluster, api: api.NewOver(c.endpoint, c.token, cluster.Meter("cloud", http.DefaultTransport), logged{})}
+	opened := &cloud{config: c, cluster: cluster, refused: cache.NewExpiring(), api: api.NewOver(c.endpoint, c.token, cluster.Meter("cloud", http.DefaultTransport), logged{})}
 	opened.dedicated.config, opened.dedicated.cluster = c, cluster
 	opened.servers.PageSize, opened.servers.List = api.PageSize, func(ctx context.Context) ([]server, error) { return api.List[server](ctx, opened.api, "servers", nil) }
 	opened.networks.PageSize, opened.networks.List = api.PageSize, func(ctx context.Context) ([]schema.Network, error) {

@@ -95,6 +95,12 @@ func (i identity) is(node *v1.Node, number int64, name string) bool {
 	return i.number == number || i.number == 0 && strings.EqualFold(name, node.Name)
 }
 
+// isStranger is for a Node that does not say its kind: a server with its number, and neither its name nor its public address, is of the other.
+func (i identity) isStranger(node *v1.Node, name string, addresses ...string) bool {
+	public := controller.NodeAddress(node, v1.NodeExternalIP, v1.IPv4Protocol)
+	return i.source == "" && public != "" && !slices.Contains(addresses, public) && !strings.EqualFold(name, node.Name)
+}
+
 func (c *cloud) inCloud(ctx context.Context, i identity, node *v1.Node, freshness controller.Freshness) (*server, error) {
 	var all []server
 	var err error
@@ -112,7 +118,7 @@ func (c *cloud) inCloud(ctx context.Context, i identity, node *v1.Node, freshnes
 			err = nil
 		}
 	}
-	if found := slices.IndexFunc(all, func(s server) bool { return i.is(node, s.ID, s.Name) }); found >= 0 {
+	if found := slices.IndexFunc(all, func(s server) bool { return i.is(node, s.ID, s.Name) && !i.isStranger(node, s.Name, s.addresses()...) }); found >= 0 {
 		return &all[found], nil
 	}
 	return nil, cmp.Or(err, i.absent(inCloud, node, asOf))
@@ -120,7 +126,9 @@ func (c *cloud) inCloud(ctx context.Context, i identity, node *v1.Node, freshnes
 
 func (c *cloud) inRobot(ctx context.Context, i identity, node *v1.Node, freshness controller.Freshness) (*robot.Server, error) {
 	all, asOf, err := c.dedicated.get(ctx, freshness)
-	found := slices.DeleteFunc(slices.Clone(all), func(s robot.Server) bool { return !i.is(node, int64(s.Number), s.Name) })
+	found := slices.DeleteFunc(slices.Clone(all), func(s robot.Server) bool {
+		return !i.is(node, int64(s.Number), s.Name) || i.isStranger(node, s.Name, s.Address.String())
+	})
 	if len(found) > 1 {
 		// Robot's names need not be unique.
 		if found = slices.DeleteFunc(found, func(s robot.Server) bool { return !hasAddress(node, s.Address.String()) }); len(found) != 1 {
@@ -180,7 +188,7 @@ func (c *cloud) findInEither(ctx context.Context, i identity, node *v1.Node, fre
 	}
 	absent, _ := errors.AsType[*controller.Absent](cloudErr)
 	if inRobotToo, asked := errors.AsType[*controller.Absent](robotErr); asked {
-		absent.Source, absent.AsOf = inCloud+" or "+inRobot, slices.MinFunc([]time.Time{absent.AsOf, inRobotToo.AsOf}, time.Time.Compare)
+		absent.Server, absent.AsOf = absent.Server+", nor has Robot", slices.MinFunc([]time.Time{absent.AsOf, inRobotToo.AsOf}, time.Time.Compare)
 	}
 	return machine{}, absent
 }

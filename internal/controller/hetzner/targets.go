@@ -3,13 +3,16 @@ package hetzner
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/slipway/slipway/internal/cloud/hetzner/api"
 	"github.com/slipway/slipway/internal/controller"
 	"github.com/slipway/slipway/internal/plan"
 )
@@ -31,6 +34,12 @@ type destination struct {
 
 func (t target) destination() destination {
 	return destination{server: t.Server.ID, private: t.Private && t.Server.ID != 0, address: t.IP.IP}
+}
+
+// otherWay leads to the same Cloud server by its other address.
+func (d destination) otherWay() destination {
+	d.private = !d.private
+	return d
 }
 
 func (d destination) body() document {
@@ -60,7 +69,7 @@ func (j *job) destinationOf(node *v1.Node) (destination, error) {
 	case i.source == inCloud:
 		return destination{server: i.number, private: j.wishes.usePrivate}, nil
 	}
-	if internal := controller.NodeAddress(node, v1.NodeInternalIP, v1.IPv4Protocol); j.wishes.usePrivate && isOnVSwitch(j.privateNet, internal) {
+	if internal := controller.NodeAddress(node, v1.NodeInternalIP, v1.IPv4Protocol); j.wishes.usePrivate && j.reachesPrivately(internal) {
 		return destination{address: internal}, nil
 	} else if j.wishes.noPublic {
 		return destination{}, nil
@@ -68,9 +77,13 @@ func (j *job) destinationOf(node *v1.Node) (destination, error) {
 	return destination{address: public}, nil
 }
 
-func isOnVSwitch(network *schema.Network, text string) bool {
+// reachesPrivately reports whether an address is on the network's vSwitch. Where no network is named, it is so if it is a target already.
+func (j *job) reachesPrivately(text string) bool {
+	if j.privateNet == nil {
+		return slices.ContainsFunc(j.balancer.Targets, func(t target) bool { return t.IP.IP == text && text != "" })
+	}
 	address, _ := netip.ParseAddr(text) // No range has the zero address.
-	return slices.ContainsFunc(network.Subnets, func(s schema.NetworkSubnet) bool {
+	return slices.ContainsFunc(j.privateNet.Subnets, func(s schema.NetworkSubnet) bool {
 		prefix, _ := netip.ParsePrefix(s.IPRange)
 		return s.Type == "vswitch" && prefix.Contains(address)
 	})
@@ -78,6 +91,10 @@ func isOnVSwitch(network *schema.Network, text string) bool {
 
 // ensureTargets removes none while it is not known what one of the nodes is. Selectors are the user's, and stay.
 func (j *job) ensureTargets() error {
+	// The setting may have stood in the manifest of the controller that made the balancer.
+	if i := slices.IndexFunc(j.balancer.Targets, func(t target) bool { return t.Server.ID != 0 }); i >= 0 && !j.wishes.namesMode && !j.wishes.noPublic {
+		j.wishes.usePrivate = j.balancer.Targets[i].Private
+	}
 	var wanted []destination
 	names, complete := map[destination]string{}, true
 	for _, node := range j.Nodes {
@@ -95,46 +112,72 @@ func (j *job) ensureTargets() error {
 	if len(wanted) == 0 && complete {
 		j.Warn("NoMatchingNodes", "The load balancer has no targets: no node that its selector matches is a server of Hetzner's that it can reach")
 	}
-	have, room := map[destination]bool{}, j.balancer.Type.MaxTargets
+	have := map[destination]bool{}
 	for _, t := range j.balancer.Targets {
-		d := t.destination()
-		otherWay := destination{server: d.server, private: !d.private}
-		if d == (destination{}) || names[d] != "" || !complete && names[otherWay] == "" {
-			have[d], room = true, room-1
+		if d := t.destination(); d == (destination{}) || names[d] != "" || names[d.otherWay()] != "" || !complete {
+			have[d] = true
 		} else if err := j.act("remove_target", d.body()); err != nil {
 			return err
 		}
 	}
 	j.warnOfHealth()
-	return j.addTargets(slices.DeleteFunc(wanted, func(d destination) bool { return have[d] }), names, room)
+	return j.addTargets(slices.DeleteFunc(wanted, func(d destination) bool { return have[d] }), names, have)
 }
 
+// refusalPause keeps a node that cannot be a target from using up the project's requests.
+const refusalPause = 10 * time.Minute
+
 // addTargets goes on past one that Hetzner refuses, so that one bad node leaves a Service its others.
-func (j *job) addTargets(missing []destination, names map[destination]string, room int) error {
-	var refusal error
+func (j *job) addTargets(missing []destination, names map[destination]string, have map[destination]bool) (refusal error) {
 	for _, d := range missing {
-		if room <= 0 {
-			j.Warn("TooManyTargets", "A load balancer of the type %s takes %d targets, so some nodes are none; use the annotation type or node-selector", j.balancer.Type.Name, j.balancer.Type.MaxTargets)
-			return nil
+		key := fmt.Sprint(j.balancer.ID, d)
+		if _, refused := j.refused.Get(key); refused && j.View != nil {
+			continue
 		}
+		if most := j.balancer.Type.MaxTargets; len(have) >= most && !have[d.otherWay()] {
+			j.Warn("TooManyTargets", "A load balancer of the type %s takes %d targets, so some nodes are none; use the annotation type or node-selector", j.balancer.Type.Name, most)
+			continue
+		}
+		err := j.addTarget(d, have)
+		if _, isRefusal := errors.AsType[*api.Error](err); isRefusal && !plan.IsTransient(err) {
+			refusal = cmp.Or(refusal, err)
+			j.refused.Set(key, nil, refusalPause)
+			j.Warn("TargetRefused", "Hetzner refuses node %s as a target: %v", names[d], err)
+		} else if err != nil {
+			return err
+		}
+	}
+	if len(have) > 0 {
+		return nil
+	}
+	return refusal
+}
+
+// addTarget changes the way to one server at a time, and goes back to the old one if the new one is refused.
+func (j *job) addTarget(d destination, have map[destination]bool) error {
+	add := func(d destination) error {
 		body := d.body()
 		if d.server != 0 {
 			body["use_private_ip"] = d.private
 		}
-		switch err := j.act("add_target", body); {
-		case err == nil:
-			room--
-		case errors.Is(err, controller.ErrDiffers) || plan.IsTransient(err) || j.ctx.Err() != nil:
-			return err
-		default:
-			refusal = cmp.Or(refusal, err)
-			j.Warn("TargetRefused", "Node %s is no target: %v", names[d], err)
+		err := j.act("add_target", body)
+		if err == nil {
+			have[d] = true
 		}
+		return err
 	}
-	if room == j.balancer.Type.MaxTargets {
-		return refusal
+	if !have[d.otherWay()] {
+		return add(d)
 	}
-	return nil
+	if err := j.act("remove_target", d.body()); err != nil {
+		return err
+	}
+	delete(have, d.otherWay())
+	err := add(d)
+	if err != nil {
+		err = cmp.Or(add(d.otherWay()), err)
+	}
+	return err
 }
 
 func (j *job) warnOfHealth() {

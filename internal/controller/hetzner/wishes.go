@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -26,9 +27,11 @@ type wishes struct {
 
 	location, zone, privateAddress, subnet, hostname string
 	usePrivate, noPublic, noPrivateIngress, noIPv6   bool
-	dnsName                                          string
-	dnsIPv4Only                                      bool
-	selector                                         labels.Selector
+	// namesMode says that usePrivate is asked for, and no default.
+	namesMode   bool
+	dnsName     string
+	dnsIPv4Only bool
+	selector    labels.Selector
 
 	// port lacks its numbers and certificates.
 	port         service
@@ -90,15 +93,17 @@ func (j *job) readWishes() (w wishes, err error) {
 		name: text("name"), size: text("type"), algorithm: a.Choice("algorithm-type", j.defaults["algorithm-type"], "round_robin", "least_connections"),
 		rdns4: text("ipv4-rdns"), rdns6: text("ipv6-rdns"), location: text("location"), zone: text("network-zone"),
 		privateAddress: text("private-ipv4"), subnet: text("private-subnet-ip-range"), hostname: text("hostname"), dnsName: text("external-dns-hostname"),
-		usePrivate: flag("use-private-ip", j.cluster.Managed && j.privateNet != nil), noPublic: flag("disable-public-network", false),
+		usePrivate: flag("use-private-ip", j.cluster.Managed && j.privateNet != nil || flag("disable-public-network", false)), noPublic: flag("disable-public-network", false),
 		noPrivateIngress: flag("disable-private-ingress", false), noIPv6: flag("ipv6-disabled", false),
 		certificates: controller.SplitList(text("http-certificates")),
 	}
+	w.namesMode = text("use-private-ip") != ""
 	_, w.dnsIPv4Only = a.Lookup("external-dns-hostname-ipv4-only")
 	if location, set := a.Lookup("location"); set || j.Service.Annotations[annotationPrefix+"network-zone"] != "" {
 		w.location = location
 	}
-	w.port = service{Protocol: a.Choice("protocol", protocolTCP, protocolTCP, protocolHTTP, protocolHTTPS), Proxy: flag("uses-proxyprotocol", false), Check: j.readCheck(a)}
+	w.port = service{Protocol: a.Choice("protocol", protocolTCP, protocolTCP, protocolHTTP, protocolHTTPS), Proxy: flag("uses-proxyprotocol", false)}
+	w.port.Check = j.readCheck(a, w.port.Protocol)
 	options := httpOptions{
 		Sticky: flag("http-sticky-sessions", false), Cookie: cmp.Or(text("http-cookie-name"), "HCLBSTICKY"), Lifetime: seconds(a.Duration("http-cookie-lifetime", 5*time.Minute)),
 		Redirect: flag("http-redirect-http", false), Idle: seconds(a.Duration("http-timeout-idle", 0)),
@@ -124,7 +129,7 @@ func (j *job) readWishes() (w wishes, err error) {
 
 func seconds(d time.Duration) int { return int(d.Seconds()) }
 
-func (j *job) readCheck(a *controller.Annotations) healthCheck {
+func (j *job) readCheck(a *controller.Annotations, portProtocol string) healthCheck {
 	duration := func(name string, otherwise time.Duration) int {
 		if value, err := controller.ParseDuration(j.defaults[name]); err == nil {
 			otherwise = value
@@ -138,13 +143,17 @@ func (j *job) readCheck(a *controller.Annotations) healthCheck {
 	check := healthCheck{Port: int32(a.Int("health-check-port", 0)), Interval: duration("health-check-interval", 15*time.Second), Retries: a.Int("health-check-retries", retries)}
 	check.Timeout = duration("health-check-timeout", min(10, time.Duration(check.Interval))*time.Second)
 	details := httpCheck{Domain: a.Text("health-check-http-domain", ""), Path: a.Text("health-check-http-path", "/"), Codes: controller.SplitList(a.Text("http-status-codes", "2??,3??"))}
-	protocol := a.Choice("health-check-protocol", "", protocolTCP, protocolHTTP, protocolHTTPS)
-	if protocol == "" && j.Service.Annotations[annotationPrefix+"health-check-http-path"] != "" {
-		protocol = protocolHTTP
+	// As with Hetzner's own controller, a check that has any setting speaks the port's protocol.
+	for _, name := range strings.Fields("health-check-port health-check-interval health-check-timeout health-check-retries health-check-http-domain health-check-http-path http-status-codes") {
+		if a.Text(name, j.defaults[name]) != "" {
+			check.Protocol = portProtocol
+		}
 	}
-	details.TLS = a.Bool("health-check-http-validate-certificate", protocol == protocolHTTPS)
-	if check.Protocol = protocolTCP; protocol != "" && protocol != protocolTCP {
+	check.Protocol = a.Choice("health-check-protocol", cmp.Or(check.Protocol, protocolTCP), protocolTCP, protocolHTTP, protocolHTTPS)
+	if details.TLS = a.Bool("health-check-http-validate-certificate", false) || check.Protocol == protocolHTTPS; check.Protocol != protocolTCP {
 		check.Protocol, check.HTTP = protocolHTTP, &details
+	} else if details.Path != "/" {
+		j.Warn("UnsupportedAnnotation", "The annotation health-check-http-path has no effect on a check over TCP; add health-check-protocol: http")
 	}
 	return check
 }
@@ -160,7 +169,7 @@ func (j *job) validate(w wishes) error {
 	case j.privateNet == nil && (w.usePrivate || w.noPublic || w.privateAddress+w.subnet != ""):
 		return fmt.Errorf("private addresses need a network; name it in %s, or under the Secret's key network", keyNetwork)
 	case w.noPublic && !w.usePrivate:
-		return errors.New("without its public interface, a load balancer reaches no public address; add the annotation use-private-ip: \"true\"")
+		return errors.New("without its public interface, a load balancer reaches no public address; set use-private-ip to true")
 	case w.managed != nil && len(w.managed.domains) == 0:
 		return errors.New("a managed certificate needs the annotation http-managed-certificate-domains")
 	case w.port.Protocol == protocolHTTPS && w.managed == nil && len(w.certificates) == 0:

@@ -34,6 +34,9 @@ func (c *cloud) EnsureBalancer(ctx context.Context, r *controller.Request) (stat
 			return nil, err
 		}
 	}
+	if err := j.leaveOthers(); err != nil {
+		return nil, err
+	}
 	if j.View == nil {
 		defer c.shared.Lock(j.balancer.ID)()
 	}
@@ -174,6 +177,9 @@ func (c *cloud) DeleteBalancer(ctx context.Context, r *controller.Request) error
 			return err
 		}
 	}
+	if err := j.leaveOthers(); err != nil {
+		return err
+	}
 	for _, j.balancer = range doubles {
 		if err := j.destroy(); err != nil {
 			return err
@@ -254,4 +260,18 @@ func (j *job) sweep() error {
 		return err
 	}
 	return j.releaseLoose()
+}
+
+func (c *cloud) Balancers(ctx context.Context, view *controller.View) (names map[types.UID]string, err error) {
+	if !c.balancers.enabled {
+		return nil, nil
+	}
+	names = map[types.UID]string{}
+	all, err := find(&job{cloud: c, Request: &controller.Request{View: view}, ctx: ctx}, balancers, nil, func(b balancer) bool { return b.Status != deleted })
+	for _, b := range all {
+		if uid, isClusters := strings.CutPrefix(b.Description, c.markOf("")); isClusters {
+			names[types.UID(uid)] = b.ID
+		}
+	}
+	return names, err
 }

@@ -16,21 +16,37 @@ import (
 )
 
 // findFloating takes a Neutron without routers for one without floating IPs.
-func (j *job) findFloating(field, value string, test func(floatingIP) bool) ([]floatingIP, error) {
-	found, err := find(j, floatingIPs, url.Values{field: {value}}, test)
+func (j *job) findFloating(query url.Values, test func(floatingIP) bool) ([]floatingIP, error) {
+	found, err := find(j, floatingIPs, query, test)
 	return found, rest.IgnoreGone(err)
 }
 
 func (j *job) floatingOn(b balancer) (*floatingIP, error) {
-	found, err := j.findFloating("port_id", b.PortID, func(ip floatingIP) bool { return ip.PortID == b.PortID && b.PortID != "" })
+	found, err := j.findFloating(url.Values{"port_id": {b.PortID}}, func(ip floatingIP) bool { return ip.PortID == b.PortID && b.PortID != "" })
 	return first(found, func(floatingIP) bool { return true }), err
+}
+
+const (
+	// keepPrefix hides the mark of an address that is to be kept from the deletion of the whole cluster.
+	keepPrefix = "Keep; "
+	// attachedAnnotation tells an address of the user's that the controller has attached from one attached by hand.
+	attachedAnnotation = "slipway/attached-floating-ip"
+)
+
+func (j *job) keeps() bool { return j.Annotations(annotationPrefix).Bool(keepAnnotation, false) }
+
+func (j *job) floatingMark() string {
+	if j.keeps() {
+		return keepPrefix + j.mark
+	}
+	return j.mark
 }
 
 // allocated reports whether a controller made the address for this balancer. One that upstream's
 // made, and that the Service asks for by its number, may have been kept from an earlier one, and so is the user's.
 func (j *job) allocated(ip floatingIP, right claim) bool {
 	upstreams := fmt.Sprintf("Floating IP for Kubernetes external service %s/%s from cluster ", j.Service.Namespace, j.Service.Name)
-	return ip.Description == j.mark || strings.HasPrefix(ip.Description, j.markOf("")) && ip.Description == j.balancer.Description ||
+	return ip.Description == j.mark || ip.Description == keepPrefix+j.mark || strings.HasPrefix(ip.Description, j.markOf("")) && ip.Description == j.balancer.Description ||
 		right != guest && strings.HasPrefix(ip.Description, upstreams) && ip.Address != j.Service.Spec.LoadBalancerIP
 }
 
@@ -46,7 +62,14 @@ func (j *job) ensureAddress(right claim) (string, error) {
 	}
 	address := j.balancer.Address
 	if attached != nil {
-		address = attached.Address
+		if address = attached.Address; j.wishes.internal {
+			j.Warn("InternalIsPublic", "The Service is internal, and its load balancer has the floating IP %s, which the controller did not attach; detach it to make the Service private", address)
+		}
+	}
+	if attached != nil && address == requested && right != guest {
+		j.Annotate[attachedAnnotation] = address
+	} else if attached == nil && j.Service.Annotations[attachedAnnotation] != "" {
+		j.Annotate[attachedAnnotation] = ""
 	}
 	if err == nil && requested != "" && requested != address && requested != j.balancer.Address {
 		j.Warn("AddressDiffers", "The Service asks for %s, and its load balancer keeps %s, which the controller did not attach or cannot change", requested, address)
@@ -56,16 +79,17 @@ func (j *job) ensureAddress(right claim) (string, error) {
 
 func (j *job) ensureFloating(attached *floatingIP, right claim) (_ *floatingIP, err error) {
 	requested, isOurs := j.Service.Spec.LoadBalancerIP, attached != nil && j.allocated(*attached, right)
+	mayDetach := isOurs || attached != nil && attached.Address == j.Service.Annotations[attachedAnnotation]
 	switch {
-	case j.wishes.internal && isOurs:
-		attached, err = nil, j.release(*attached)
+	case j.wishes.internal && mayDetach:
+		attached, err = nil, j.giveUp(*attached, right)
 	case j.wishes.internal:
-	case requested != "" && (attached == nil || isOurs && attached.Address != requested):
-		attached, err = j.attachRequested(requested, attached)
+	case requested != "" && (attached == nil || mayDetach && attached.Address != requested):
+		attached, err = j.attachRequested(requested, attached, right)
 	case attached == nil:
 		return j.allocate()
-	case isOurs && attached.Description != j.mark:
-		err = j.update(floatingIPs, attached.ID, fields{"description": j.mark})
+	case isOurs && attached.Description != j.floatingMark():
+		err = j.update(floatingIPs, attached.ID, fields{"description": j.floatingMark()})
 	}
 	if err != nil {
 		return nil, err
@@ -74,8 +98,8 @@ func (j *job) ensureFloating(attached *floatingIP, right claim) (_ *floatingIP, 
 }
 
 // attachRequested gives up the present address only when the requested one is to be had.
-func (j *job) attachRequested(address string, present *floatingIP) (*floatingIP, error) {
-	found, err := j.findFloating("floating_ip_address", address, func(ip floatingIP) bool { return ip.Address == address })
+func (j *job) attachRequested(address string, present *floatingIP, right claim) (*floatingIP, error) {
+	found, err := j.findFloating(url.Values{"floating_ip_address": {address}}, func(ip floatingIP) bool { return ip.Address == address })
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +116,7 @@ func (j *job) attachRequested(address string, present *floatingIP) (*floatingIP,
 		return nil, fmt.Errorf("the floating IP %s is in use, on port %s; detach it, or ask for another", address, found[0].PortID)
 	}
 	if present != nil {
-		if err := j.release(*present); err != nil {
+		if err := j.giveUp(*present, right); err != nil {
 			return nil, err
 		}
 	}
@@ -100,7 +124,8 @@ func (j *job) attachRequested(address string, present *floatingIP) (*floatingIP,
 }
 
 func (j *job) loose() ([]floatingIP, error) {
-	return j.findFloating("description", j.mark, func(ip floatingIP) bool { return ip.Description == j.mark && ip.PortID == "" })
+	marks := []string{j.mark, keepPrefix + j.mark}
+	return j.findFloating(url.Values{"description": marks}, func(ip floatingIP) bool { return slices.Contains(marks, ip.Description) && ip.PortID == "" })
 }
 
 // allocate prefers the Service's own, which is loose if its balancer was deleted by hand.
@@ -110,7 +135,7 @@ func (j *job) allocate() (*floatingIP, error) {
 		return nil, err
 	}
 	if len(loose) > 0 {
-		return &loose[0], j.update(floatingIPs, loose[0].ID, fields{"port_id": j.balancer.PortID})
+		return &loose[0], j.update(floatingIPs, loose[0].ID, fields{"port_id": j.balancer.PortID, "description": j.floatingMark()})
 	}
 	made, err := j.createFloating(fields{"port_id": j.balancer.PortID})
 	if errors.Is(err, errNoExternalNetwork) {
@@ -130,7 +155,7 @@ func (j *job) createFloating(body fields) (made floatingIP, err error) {
 	}
 	candidates, err := j.floatingSubnets(network)
 	for _, id := range candidates {
-		if body["floating_network_id"], body["description"] = network, j.mark; id != "" {
+		if body["floating_network_id"], body["description"] = network, j.floatingMark(); id != "" {
 			body["subnet_id"] = id
 		}
 		if made, err = create[floatingIP](j, floatingIPs, body); !rest.HasStatus(err, http.StatusConflict) {
@@ -206,7 +231,7 @@ func matchesTags(pattern string, tags []string) bool {
 
 // release gives back an address that a controller allocated. One that is to be kept loses its mark, and so becomes the user's.
 func (j *job) release(ip floatingIP) error {
-	if !j.Annotations(annotationPrefix).Bool(keepAnnotation, false) {
+	if !j.keeps() {
 		return j.delete(floatingIPs, ip.ID)
 	}
 	return j.update(floatingIPs, ip.ID, fields{"port_id": nil, "description": shorten("Kept from the Service " + j.Service.Namespace + "/" + j.Service.Name)})
@@ -220,14 +245,18 @@ func (j *job) releaseLoose() error {
 	return err
 }
 
-// releaseAddress only detaches one that is the user's.
-func (j *job) releaseAddress(right claim) error {
-	attached, err := j.floatingOn(j.balancer)
-	switch {
-	case attached == nil:
-		return err
-	case j.allocated(*attached, right):
-		return j.release(*attached)
+// giveUp only detaches an address that is the user's.
+func (j *job) giveUp(attached floatingIP, right claim) error {
+	if j.allocated(attached, right) {
+		return j.release(attached)
 	}
 	return j.update(floatingIPs, attached.ID, fields{"port_id": nil})
+}
+
+func (j *job) releaseAddress(right claim) error {
+	attached, err := j.floatingOn(j.balancer)
+	if attached == nil {
+		return err
+	}
+	return j.giveUp(*attached, right)
 }

@@ -15,6 +15,14 @@ func memberAddress(node *v1.Node, family v1.IPFamily) string {
 	return cmp.Or(controller.NodeAddress(node, v1.NodeInternalIP, family), controller.NodeAddress(node, v1.NodeExternalIP, family))
 }
 
+// memberSubnet is cloud.conf's subnet, where the nodes are, also when a Service has its address in another.
+func (j *job) memberSubnet() string {
+	if j.wishes.family != v1.IPv4Protocol {
+		return cmp.Or(j.wishes.memberSubnetID, j.balancer.SubnetID)
+	}
+	return cmp.Or(j.wishes.memberSubnetID, j.balancers.subnetID, j.balancer.SubnetID)
+}
+
 func (m member) key() string {
 	return fmt.Sprint(m.Address, " ", m.Port, " ", *cmp.Or(m.MonitorPort, new(int32)))
 }
@@ -23,7 +31,7 @@ func (j *job) wantedMembers(port v1.ServicePort, want portWishes) (members []mem
 	seen := map[string]bool{"": true}
 	for _, node := range j.wishes.nodes {
 		if address := memberAddress(node, j.wishes.family); !seen[address] {
-			m := member{Name: node.Name, Address: address, Port: port.NodePort, MonitorPort: want.monitorPort, SubnetID: cmp.Or(j.wishes.memberSubnetID, j.balancer.SubnetID)}
+			m := member{Name: node.Name, Address: address, Port: port.NodePort, MonitorPort: want.monitorPort, SubnetID: j.memberSubnet()}
 			seen[address], members = true, append(members, m)
 			sum.add(m.key())
 		}

@@ -43,29 +43,30 @@ func (j *job) locate() (found claim, doubles []balancer, err error) {
 	if found, err = j.locateByID(); found != none || err != nil {
 		return found, nil, err
 	}
-	for _, name := range []string{j.name, cloudprovider.DefaultLoadBalancerName(j.Service)} {
-		namesakes, err := find(j, balancers, url.Values{"name": {name}}, func(b balancer) bool { return b.Name == name && b.Status != deleted })
-		if err != nil {
-			return none, nil, err
-		}
-		for _, b := range namesakes {
-			if isOurs, err := j.wasUpstreams(b); isOurs || err != nil {
-				j.balancer = b
-				return inherited, nil, err
-			}
+	// Upstream's name holds its --cluster-name, which need not be this controller's.
+	legacy := cloudprovider.DefaultLoadBalancerName(j.Service)
+	namesakes, err := find(j, balancers, nil, func(b balancer) bool { return (b.Name == legacy || j.isUpstreamName(b.Name)) && b.Status != deleted })
+	for _, b := range namesakes {
+		if isOurs, err := j.wasUpstreams(b); isOurs || err != nil {
+			j.balancer = b
+			return inherited, nil, err
 		}
 	}
-	// A guest whose annotation has been removed or changed still has its listeners somewhere.
-	left, err := find(j, listeners, url.Values{"description": {j.mark}}, func(l listener) bool { return l.Description == j.mark && len(l.Balancers) > 0 })
-	if err != nil || len(left) == 0 {
-		return none, nil, err
+	return none, nil, err
+}
+
+// leaveOthers is for a guest whose annotation has been changed or removed, and whose listeners are still with its old host.
+func (j *job) leaveOthers() error {
+	strays, err := find(j, listeners, url.Values{"description": {j.mark}}, func(l listener) bool {
+		return l.Description == j.mark && len(l.Balancers) > 0 && !l.isOf(j.balancer)
+	})
+	for _, l := range strays {
+		other := *j
+		if other.balancer, err = (balancer{named: named{ID: l.Balancers[0].ID}}), cmp.Or(err, j.MayWrite()); err == nil {
+			err = other.leave(guest)
+		}
 	}
-	host, err := findOne(j, balancers, left[0].Balancers[0].ID, func(b balancer) string { return b.ID })
-	if host == nil {
-		return none, nil, err
-	}
-	j.balancer = *host
-	return guest, nil, nil
+	return err
 }
 
 // errNotOurs is for an annotation that leads to no balancer that the Service could ever have used.
@@ -118,16 +119,25 @@ func (j *job) wasUpstreams(b balancer) (bool, error) {
 	}
 	for _, l := range those(all, func(l listener) bool { return l.PoolID != "" }) {
 		members, err := list[member](j.ctx, j.cloud, membersOf(l.PoolID), nil)
-		if found := slices.ContainsFunc(members, j.leadsHere); found || err != nil {
+		if err != nil {
+			return false, err
+		}
+		if found, err := j.leadHere(b, members); found || err != nil {
 			return found, err
 		}
 	}
 	return false, nil
 }
 
-func (j *job) leadsHere(m member) bool {
-	return slices.ContainsFunc(j.Service.Spec.Ports, func(p v1.ServicePort) bool { return p.NodePort == m.Port }) &&
-		slices.ContainsFunc(j.cluster.Nodes(), func(node *v1.Node) bool { return memberAddress(node, controller.FamilyOf(m.Address)) == m.Address })
+// leadHere asks for the network too, since another cluster may have the same addresses and node ports in its own.
+func (j *job) leadHere(b balancer, members []member) (bool, error) {
+	own, err := j.portsOf(j.ctx, j.cluster.Nodes(), controller.FamilyOf(b.Address))
+	return slices.ContainsFunc(members, func(m member) bool {
+		return slices.ContainsFunc(j.Service.Spec.Ports, func(p v1.ServicePort) bool { return p.NodePort == m.Port }) &&
+			slices.ContainsFunc(own, func(p nodePort) bool {
+				return slices.Contains(p.IPs, fixedIP{m.Address, cmp.Or(m.SubnetID, b.SubnetID)})
+			})
+	}), err
 }
 
 func (j *job) listenersOf(b balancer) ([]listener, error) {

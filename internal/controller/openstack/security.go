@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/controller"
 )
 
@@ -38,7 +40,7 @@ func (j *job) ensureRules() error {
 // openings admit the balancer's subnets. With OVN, the clients' own addresses reach the nodes.
 func (j *job) openings() (all []opening, err error) {
 	var near []string
-	for _, id := range slices.Compact([]string{j.balancer.SubnetID, cmp.Or(j.wishes.memberSubnetID, j.balancer.SubnetID)}) {
+	for _, id := range slices.Compact([]string{j.balancer.SubnetID, j.memberSubnet()}) {
 		s, err := j.subnet(id, "member-subnet-id")
 		if err != nil {
 			return nil, err
@@ -48,7 +50,10 @@ func (j *job) openings() (all []opening, err error) {
 	for _, port := range j.Service.Spec.Ports {
 		want, sources := j.wishesFor(port), near
 		if j.ovn {
-			if sources = j.wishes.sources; sources == nil {
+			if sources = j.wishes.sources; sources == nil && j.wishes.internal && j.wishes.family == v1.IPv4Protocol {
+				// A node's own floating IP would else publish the Service.
+				sources = slices.Concat(near, []string{"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"})
+			} else if sources == nil {
 				sources = []string{everyone(j.wishes.family)}
 			} else if want.monitorType != "" {
 				sources = slices.Concat(sources, near)
@@ -89,6 +94,9 @@ func (j *job) openNodePorts() error {
 		return err
 	}
 	nodePorts, err := j.nodePorts()
+	if open := first(nodePorts, func(p nodePort) bool { return !p.isFiltered() }); open != nil && j.ovn && j.wishes.sources != nil {
+		return fmt.Errorf("with Octavia's provider ovn, only security groups can enforce source ranges, and port %s of a node has no port security", open.ID)
+	}
 	if nodePorts = those(nodePorts, func(p nodePort) bool { return p.isFiltered() }); err != nil || len(nodePorts) == 0 {
 		return err
 	}
@@ -107,6 +115,19 @@ func (j *job) openNodePorts() error {
 		if err == nil && !slices.Contains(p.Groups, found[0].ID) {
 			err = j.setGroup(p.ID, found[0].ID, true)
 		}
+	}
+	if err != nil {
+		return err
+	}
+	return j.removeUpstreamsGroup()
+}
+
+// removeUpstreamsGroup knows it by the Service's UID in its name. Its rules would outlast a change of the source ranges.
+func (j *job) removeUpstreamsGroup() error {
+	name := shorten(fmt.Sprintf("lb-sg-%s-%s-%s", j.Service.UID, j.Service.Namespace, j.Service.Name))
+	found, err := find(j, groups, url.Values{"name": {name}}, func(g named) bool { return g.Name == name })
+	for _, group := range found {
+		err = cmp.Or(err, j.removeGroup(group))
 	}
 	return err
 }
@@ -136,18 +157,21 @@ func (j *job) ensureOpenings(group named, wanted []opening) error {
 	return err
 }
 
-// removeRules takes the group away with the last Service's rules. Upstream's group for a Service has its UID in the name.
+// removeRules takes the group away with the last Service's rules.
 func (j *job) removeRules() error {
 	if j.balancers.neverSecure {
 		return nil
 	}
 	defer j.securing.Hold()()
-	name := shorten(fmt.Sprintf("lb-sg-%s-%s-%s", j.Service.UID, j.Service.Namespace, j.Service.Name))
-	unused, err := find(j, groups, url.Values{"name": {name}}, func(g named) bool { return g.Name == name })
-	if err != nil {
-		return err
-	}
 	own, err := j.findGroups()
+	// A cloud without security groups, or a user without the right to them, has none to remove.
+	if rest.IsGone(err) || rest.HasStatus(err, http.StatusForbidden) {
+		return nil
+	}
+	var unused []named
+	if err == nil {
+		err = j.removeUpstreamsGroup()
+	}
 	for _, group := range own {
 		have, err := j.rulesOf(group)
 		for _, r := range those(have, func(r rule) bool { return r.Description == j.mark }) {

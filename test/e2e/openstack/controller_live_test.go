@@ -22,7 +22,7 @@ func (n *labNetwork) cloudConf(more string) string {
 // bootNode returns a server that the lab's key opens as root.
 func (n *labNetwork) bootNode(t *testing.T, name, address string) h.Instance {
 	port := n.newPort(t, address)
-	server := h.Instance{ID: n.boot(t, name, port, object{}), NodeName: name, InternalIP: port.private, ExternalIP: port.public}
+	server := h.Instance{ID: n.boot(t, name, port, object{"availability_zone": mainZone}), NodeName: name, InternalIP: port.private, ExternalIP: port.public}
 	key, err := os.ReadFile(os.Getenv("LAB_SSH_KEY") + ".pub")
 	h.Must(t, err)
 	n.await(t, port, "cloud-init status --wait; echo '"+strings.TrimSpace(string(key))+"' | sudo tee /root/.ssh/authorized_keys")

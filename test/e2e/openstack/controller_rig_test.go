@@ -46,7 +46,7 @@ func (d *driver) addNode(t *testing.T, name, address string) (serverID string) {
 	port := post(t, d.Neutron, "ports", "port", object{"network_id": d.network, "security_groups": []string{d.group}, "fixed_ips": []object{{"ip_address": address}}})
 	serverID = post(t, d.Nova, "servers", "server", object{
 		"name": name, "imageRef": labOffer(t, d.Glance, "images", "images", inertImage).text("id"), "flavorRef": labOffer(t, d.Nova, "flavors", "flavors", smallFlavor).text("id"),
-		"networks": []object{{"port": port.text("id")}},
+		"networks": []object{{"port": port.text("id")}}, "availability_zone": mainZone,
 	}).text("id")
 	awaitField(t, d.Nova, "servers/"+serverID, "server", "status", "ACTIVE")
 	d.nodes = append(d.nodes, &v1.Node{

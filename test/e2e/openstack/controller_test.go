@@ -76,6 +76,10 @@ func TestControllerReleasesOnlyItsOwnAddresses(t *testing.T) {
 	h.Equal(t, "the requested address", d.ensure(t, s), s.Spec.LoadBalancerIP)
 	h.Equal(t, "floating IPs", d.show(t, "floatingips", "id"), reserved.text("id"))
 	d.open(t, "one", d.cloudConf(""))
+	s.Annotations["service.beta.kubernetes.io/openstack-internal-load-balancer"], s.Spec.LoadBalancerIP = "true", ""
+	h.Equal(t, "once it is internal", d.ensure(t, s), d.show(t, "lbaas/loadbalancers", "vip_address"))
+	s.Annotations["service.beta.kubernetes.io/openstack-internal-load-balancer"], s.Spec.LoadBalancerIP = "false", reserved.text("floating_ip_address")
+	d.ensure(t, s)
 	d.remove(t, s)
 	d.snapshot(t).sameAs(t, before)
 
@@ -89,6 +93,7 @@ func TestControllerReleasesOnlyItsOwnAddresses(t *testing.T) {
 
 	s = newService("kept", 80, "keep-floatingip", "true")
 	address := d.ensure(t, s)
+	h.Contains(t, d.show(t, "floatingips?floating_ip_address="+address, "description"), "Keep; ")
 	gone := d.show(t, "lbaas/loadbalancers", "id")
 	send(t, d.Octavia, http.MethodDelete, "lbaas/loadbalancers/"+gone+"?cascade=true", nil)
 	h.Eventually(t, "it is gone", func() error { return labExpect(d.show(t, "lbaas/loadbalancers", "id")+"none", nil, "none") })
@@ -114,20 +119,30 @@ func (d *driver) asUpstream(t *testing.T, s *v1.Service) (id, address string) {
 func TestControllerAdoptsOnlyItsOwnClustersBalancer(t *testing.T) {
 	h.OnlyInFull(t)
 	d := newDriver(t)
+	// A second cluster, which is called prod too, has the same addresses in a network of its own.
+	own, network := d.network, post(t, d.Neutron, "networks", "network", object{}).text("id")
+	subnet := post(t, d.Neutron, "subnets", "subnet", object{"network_id": network, "cidr": "10.0.0.0/24", "ip_version": 4}).text("id")
+	router := post(t, d.Neutron, "routers", "router", object{"external_gateway_info": object{"network_id": d.public}}).text("id")
+	send(t, d.Neutron, http.MethodPut, "routers/"+router+"/add_router_interface", object{"subnet_id": subnet})
+	d.network = network
+	d.addNode(t, "twin", "10.0.0.11")
+	elsewhere := d.nodes[1]
+	d.network, d.nodes = own, d.nodes[:1]
 	before, theirs := d.snapshot(t), newService("front", 80)
 	id, address := d.asUpstream(t, theirs)
 	parts := d.show(t, "lbaas/listeners", "id", "default_pool_id") + d.members(t, "TCP")
 
-	// A second cluster, which is called prod too, has a Service web/front.
 	twinComesAndGoes := func() {
 		neighbour, twin := d.snapshot(t), newService("front", 80)
-		twin.Spec.Ports[0].NodePort = 31000
-		d.open(t, "two", d.cloudConf(""))
+		nodes := d.nodes
+		d.nodes = []*v1.Node{elsewhere}
+		d.open(t, "two", d.cloudConf("subnet-id="+subnet))
 		if d.ensure(t, twin) == address {
 			t.Error("the twin has taken the balancer")
 		}
 		d.remove(t, twin)
 		d.snapshot(t).sameAs(t, neighbour)
+		d.nodes = nodes
 		d.open(t, "one", d.cloudConf(""))
 	}
 	twinComesAndGoes()
@@ -161,6 +176,9 @@ func TestControllerSharesBalancers(t *testing.T) {
 	d.addToBalancer(t, id, "listeners", "listener", object{"loadbalancer_id": id, "protocol": "TCP", "protocol_port": 6443})
 	before, guest = d.snapshot(t), newService("guest", 81, "load-balancer-id", id)
 	h.Equal(t, "on a balancer of the user's", d.ensure(t, guest), d.show(t, "lbaas/loadbalancers", "vip_address"))
+	annotate(guest, "load-balancer-id", "")
+	d.ensure(t, guest)
+	h.Equal(t, "what stays when the guest has moved out", d.show(t, "lbaas/listeners?load_balancer_id="+id, "protocol_port"), "6443")
 	d.remove(t, guest)
 	d.snapshot(t).sameAs(t, before)
 }

@@ -188,6 +188,7 @@ var balancerRoutes = map[string]handler{
 		require(t.Type != "ip" || isPrivate || slices.ContainsFunc(DedicatedServers(), func(d Dedicated) bool { return d.Address == t.IP.IP }), "ip_not_owned", "%s is not the account's", t.IP.IP)
 		require(!slices.ContainsFunc(b.targets, t.is), "target_already_defined", "the target is defined already")
 		require(!t.UsePrivateIP || len(b.networks) > 0, "load_balancer_not_attached_to_network", "the load balancer is in no network")
+		require(!t.UsePrivateIP || t.Type != "server" || slices.Contains(b.networks[0].memberIDs("servers"), t.Server.ID), "server_not_attached_to_network", "the server is not in the network")
 		require(t.UsePrivateIP || isPrivate || b.public, "load_balancer_public_interface_disabled", "the public interface is off")
 		return func() { b.targets = append(b.targets, t) }
 	}),

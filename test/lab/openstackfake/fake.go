@@ -163,7 +163,7 @@ func (f *Fake) matching(collection string, r *http.Request) []Thing {
 	return slices.DeleteFunc(slices.Clone(f.things[collection]), func(t Thing) bool {
 		for key := range query {
 			list, _ := t[key].([]any)
-			if value := query.Get(key); fmt.Sprint(t[strings.Replace(key, "load_balancer", "loadbalancer", 1)]) != value && !slices.Contains(list, any(value)) {
+			if value := fmt.Sprint(t[strings.Replace(key, "load_balancer", "loadbalancer", 1)]); !slices.Contains(query[key], value) && !slices.Contains(list, any(query.Get(key))) {
 				return true
 			}
 		}
