@@ -35,6 +35,22 @@ linters:
           allow:
             - github.com/slipway/slipway/internal/spec
             - github.com/slipway/slipway/internal/version
+        # The cloud controller knows no spec and no provider, only the clients that it shares with those.
+        controller:
+          list-mode: lax
+          files: ["!$test", "**/internal/controller/**"]
+          deny: *slipway
+          allow:
+            - github.com/slipway/slipway/internal/cloud/hetzner/api
+            - github.com/slipway/slipway/internal/cloud/hetzner/robot
+            - github.com/slipway/slipway/internal/cloud/openstack/auth
+            - github.com/slipway/slipway/internal/cloud/openstack/rest
+            - github.com/slipway/slipway/internal/controller$
+            - github.com/slipway/slipway/internal/nodeapi
+            - github.com/slipway/slipway/internal/plan
+            - github.com/slipway/slipway/internal/spec/source
+            - github.com/slipway/slipway/internal/version
+            - github.com/slipway/slipway/internal/wait
         # A provider imports no other provider.
         local:
           list-mode: lax

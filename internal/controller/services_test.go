@@ -193,6 +193,22 @@ func TestAHealthCheckIsAsWithHetznersController(t *testing.T) {
 	})
 }
 
+func TestSlipwaysFirewallAdmitsOnlyPresentBalancers(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.addCloudNodes(1, nil)
+		r.start("--managed")
+		admitted := func() []string {
+			return decode[schema.FirewallListResponse](r.call(http.MethodGet, "firewalls", nil)).Firewalls[0].Rules[0].SourceIPs
+		}
+		r.addService("a")
+		r.addService("b")
+		r.equal("admitted", admitted(), "[198.18.1.2/32 198.18.1.3/32]")
+		r.staysQuiet()
+		r.changeService("a", terminate)
+		r.equal("admitted without the first", admitted(), "[198.18.1.3/32]")
+	})
+}
+
 func TestAnOrphanIsCountedAndKept(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.addCloudNodes(1, nil)

@@ -136,7 +136,7 @@ func (c *cloud) EnsureBalancer(ctx context.Context, r *controller.Request) (stat
 	if j.wishes, err = j.readWishes(); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{j.ensureExists, j.ensureBasics, j.attach, j.reread, j.ensureTargets, j.hide, j.ensureServices, j.reread} {
+	for _, step := range []func() error{j.ensureExists, j.ensureBasics, j.attach, j.reread, j.ensureTargets, j.hide, j.ensureServices, j.reread, j.admitBalancers} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -332,7 +332,20 @@ func (c *cloud) DeleteBalancer(ctx context.Context, r *controller.Request) error
 			return fmt.Errorf("deleting load balancer %s: %w", b.Name, err)
 		}
 	}
-	return j.removeCertificates()
+	// The address may soon be another customer's.
+	if c.cluster.Managed {
+		if j.privateNet, err = c.privateNetwork(ctx); err == nil {
+			err = j.admitBalancers()
+		}
+	}
+	return errors.Join(err, j.removeCertificates())
+}
+
+// labelledBalancers returns those of all Services in the project.
+func (c *cloud) labelledBalancers(ctx context.Context, view *controller.View) ([]balancer, error) {
+	return controller.Listed(view, "load_balancers", func() ([]balancer, error) {
+		return api.List[balancer](ctx, c.api, "load_balancers", url.Values{"label_selector": {serviceLabel}})
+	})
 }
 
 func (c *cloud) Balancers(ctx context.Context, view *controller.View) (names map[types.UID]string, err error) {
@@ -340,9 +353,7 @@ func (c *cloud) Balancers(ctx context.Context, view *controller.View) (names map
 		return nil, nil
 	}
 	names = map[types.UID]string{}
-	all, err := controller.Listed(view, "load_balancers", func() ([]balancer, error) {
-		return api.List[balancer](ctx, c.api, "load_balancers", url.Values{"label_selector": {serviceLabel}})
-	})
+	all, err := c.labelledBalancers(ctx, view)
 	for _, b := range all {
 		if b.Labels[api.ClusterLabel] == c.cluster.ID {
 			names[types.UID(b.Labels[serviceLabel])] = b.Name

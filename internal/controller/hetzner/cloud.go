@@ -29,6 +29,8 @@ type cloud struct {
 	refused *cache.Expiring
 	// routing keeps changes of the network apart, which Hetzner would refuse.
 	routing controller.Lock
+	// admitting guards the one firewall.
+	admitting controller.Lock
 }
 
 func (c *config) Open(cluster controller.Cluster) controller.Cloud { return c.open(cluster) }

@@ -172,6 +172,10 @@ func TestPublicAddressesOnly(t *testing.T) {
 		h.Equal(t, "open ports of "+server.NodeName, reachableFrom(t, outsider, server.ExternalIP, listeningPorts(t, server)), openToAll(server))
 	}
 	t.Run("a second update", c.checkIdleUpdate)
+	t.Run("a load balancer passes the firewall", func(t *testing.T) {
+		h.Expose(t)
+		h.Contains(t, c.Do(t, "update", "cluster").OK(t), "No changes")
+	})
 	t.Run("delete", c.checkDeletion)
 }
 
