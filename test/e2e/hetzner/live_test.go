@@ -98,8 +98,9 @@ func deleteServers(t *testing.T, servers ...h.Instance) {
 	}
 	for _, server := range servers {
 		h.Eventually(t, server.NodeName+" is gone", func() error {
-			if slices.ContainsFunc(takeInventory(t), func(line string) bool { return strings.HasPrefix(line, "server "+server.NodeName+" ") }) {
-				return fmt.Errorf("server %s is still listed", server.ID)
+			// A server is in no list before it has let go of its address.
+			if slices.ContainsFunc(takeInventory(t), func(line string) bool { return strings.Contains(line, `"assignee_id":`+server.ID+",") }) {
+				return fmt.Errorf("server %s still has its address", server.ID)
 			}
 			return nil
 		})
