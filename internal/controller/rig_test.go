@@ -173,7 +173,8 @@ func (r *rig) call(method, path string, body any) []byte {
 	}
 	request := must(http.NewRequest(method, "http://hetzner.invalid/v1/"+path, bytes.NewReader(content)))
 	request.Header = http.Header{"Authorization": {"Bearer " + hetznerfake.SecondToken}, "Content-Type": {"application/json"}}
-	response := must(r.RoundTrip(request))
+	response, err := r.RoundTrip(request)
+	must(0, err)
 	defer response.Body.Close()
 	reply := must(io.ReadAll(response.Body))
 	if response.StatusCode >= http.StatusMultipleChoices {
@@ -326,9 +327,10 @@ func (r *rig) changeService(name string, change func(*v1.Service)) {
 // terminate does what an API server does for the deletion of a Service with a finalizer.
 func terminate(service *v1.Service) { service.DeletionTimestamp = new(metav1.Now()) }
 
-func (r *rig) ingress(name string) string {
+// ingress is that of the Service front.
+func (r *rig) ingress() string {
 	var words []string
-	for _, in := range r.service(name).Status.LoadBalancer.Ingress {
+	for _, in := range r.service("front").Status.LoadBalancer.Ingress {
 		words = append(words, in.IP+in.Hostname)
 	}
 	return strings.Join(words, " ")

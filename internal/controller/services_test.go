@@ -52,7 +52,7 @@ func TestABalancerFollowsItsService(t *testing.T) {
 		r.start()
 		r.addService("front")
 		b := r.balancers()[0]
-		r.equal("ingress", r.ingress("front"), "198.18.1.3 2001:db8:1b::65 10.0.0.4")
+		r.equal("ingress", r.ingress(), "198.18.1.3 2001:db8:1b::65 10.0.0.4")
 		r.equal("what it is", []any{b.Name, b.Location.Name, b.LoadBalancerType.Name, b.Labels["slipway/cluster-id"], portsOf(b)}, "[auidfront hel1 lb11 cluster-1 [tcp:80>30080]]")
 		r.equal("targets", targetsOf(b), "[101 102 198.19.0.11 198.19.0.12]")
 		r.staysQuiet()
@@ -62,7 +62,7 @@ func TestABalancerFollowsItsService(t *testing.T) {
 			"health-check-protocol", "http", "health-check-http-path", "/ok", "health-check-interval", "5s", "health-check-port", "30999", "http-status-codes", "200,204"))
 		b = r.balancers()[0]
 		s := b.Services[0]
-		r.equal("ingress", r.ingress("front")+" "+string(*r.service("front").Status.LoadBalancer.Ingress[0].IPMode), "198.18.1.3 Proxy")
+		r.equal("ingress", r.ingress()+" "+string(*r.service("front").Status.LoadBalancer.Ingress[0].IPMode), "198.18.1.3 Proxy")
 		r.equal("what it is", []any{b.Name, b.LoadBalancerType.Name, b.Algorithm.Type, b.PublicNet.IPv4.DNSPtr}, "[gate lb21 least_connections www.example.com]")
 		r.equal("its port", []any{s.Protocol, s.Proxyprotocol, s.HTTP.StickySessions, s.HTTP.CookieLifetime}, "[http true true 120]")
 		r.equal("its check", []any{s.HealthCheck.Port, s.HealthCheck.Interval, s.HealthCheck.Timeout, s.HealthCheck.HTTP.Path, s.HealthCheck.HTTP.StatusCodes}, "[30999 5 5 /ok [200 204]]")
@@ -70,14 +70,14 @@ func TestABalancerFollowsItsService(t *testing.T) {
 		r.staysQuiet()
 
 		r.changeService("front", annotate("disable-public-network", "true", "disable-private-ingress", "-"))
-		r.equal("ingress without the public network", r.ingress("front"), "10.0.0.4")
+		r.equal("ingress without the public network", r.ingress(), "10.0.0.4")
 		r.changeService("front", annotate("disable-public-network", "false", "hostname", "gate.example.com", "node-selector", "instance.hetzner.cloud/provided-by=cloud"))
 		r.changeNode("node-2", func(node *v1.Node) { node.Labels[v1.LabelNodeExcludeBalancers] = "" })
 		r.changeService("front", func(s *v1.Service) {
 			s.Spec.Ports = []v1.ServicePort{{Port: 81, NodePort: 30081}, {Port: 82, NodePort: 30082}}
 		})
 		b = r.balancers()[0]
-		r.equal("in the end", []any{r.ingress("front"), b.PublicNet.Enabled, targetsOf(b), portsOf(b)}, "[gate.example.com true [101p] [http:81>30081 http:82>30082]]")
+		r.equal("in the end", []any{r.ingress(), b.PublicNet.Enabled, targetsOf(b), portsOf(b)}, "[gate.example.com true [101p] [http:81>30081 http:82>30082]]")
 
 		r.call(http.MethodPost, "load_balancers/101/actions/delete_service", document{"listen_port": 82})
 		r.pass(70 * time.Second)
@@ -126,7 +126,7 @@ func TestANameGivesNoOwnership(t *testing.T) {
 		r.start()
 		r.addService("front", annotate("name", "gate"))
 		r.warned("front", "gate is not this Service's", "hcloud-ccm/service-uid=uid-front")
-		r.equal("ingress", r.ingress("front"), "")
+		r.equal("ingress", r.ingress(), "")
 		r.changeService("front", terminate)
 		r.equal("finalizers", r.service("front").Finalizers, "[]")
 		r.equal("the project", r.Inventory(), before)
@@ -144,7 +144,7 @@ func TestUpstreamsBalancerIsAdopted(t *testing.T) {
 		})
 		writes := r.takeRequests(hetznerfake.Request.IsWrite)
 		b := r.balancers()[0]
-		r.equal("what it is", []any{len(writes), b.Name, b.LoadBalancerType.Name, b.Labels["team"], strings.Fields(r.ingress("front"))[0]}, "[1 old-name lb21 web 198.18.1.2]")
+		r.equal("what it is", []any{len(writes), b.Name, b.LoadBalancerType.Name, b.Labels["team"], strings.Fields(r.ingress())[0]}, "[1 old-name lb21 web 198.18.1.2]")
 		r.warned("front", "only a part", "6443/UDP")
 		r.equal("the port's status", *r.service("front").Status.LoadBalancer.Ingress[0].Ports[0].Error, "UnsupportedProtocol")
 
@@ -255,7 +255,7 @@ func TestNothingIsPendingWithoutAReason(t *testing.T) {
 					}
 				})
 				r.warned("front", want)
-				r.equal("ingress", r.ingress("front"), "")
+				r.equal("ingress", r.ingress(), "")
 				r.equal("load balancers", len(r.balancers()), 1)
 				if c.secret != nil {
 					r.pass(time.Hour)

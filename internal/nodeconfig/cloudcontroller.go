@@ -1,11 +1,12 @@
 package nodeconfig
 
 import (
+	"strings"
+
 	"github.com/slipway/slipway/internal/assets"
 	"github.com/slipway/slipway/internal/machine"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/spec"
-	"strings"
 )
 
 const (

@@ -200,6 +200,6 @@ func liftQuota(ctx context.Context, user auth.Credential) error {
 		return err
 	}
 	limits := map[string]any{"quota_set": map[string]int{"instances": -1, "cores": -1, "ram": -1, "server_group_members": -1}}
-	_, err = nova.Put(ctx, nova.ServiceURL("os-quota-sets", session.ProjectID), limits, nil, &gophercloud.RequestOpts{OkCodes: []int{200}})
+	_, err = nova.Put(ctx, nova.ServiceURL("os-quota-sets", session.ProjectID), limits, nil, &gophercloud.RequestOpts{OkCodes: []int{200}}) //nolint:bodyclose // Gophercloud does
 	return err
 }

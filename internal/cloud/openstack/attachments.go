@@ -77,7 +77,7 @@ func (c *cluster) attach(ctx context.Context, r plan.Resource) (plan.Object, err
 				err = nil
 			}
 		case tries == mostTries:
-			return fmt.Errorf("Nova failed %d times to attach volume %s; `openstack server event list %s` may say why", tries, volumeID, serverID) //nolint:staticcheck // a name
+			return fmt.Errorf("Nova failed %d times to attach volume %s; `openstack server event list %s` may say why", tries, volumeID, serverID)
 		default:
 			if err = c.requestAttachment(ctx, volume, serverID); err == nil {
 				tries++

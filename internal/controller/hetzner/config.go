@@ -96,8 +96,9 @@ func parse[T any](r *reader, form string, otherwise T, parse func(string) (T, er
 	return value
 }
 
-func (r *reader) flag(name string, otherwise bool) bool {
-	return parse(r, "true or false", otherwise, strconv.ParseBool, name)
+// isOn is for a switch that is on by default.
+func (r *reader) isOn(name string) bool {
+	return parse(r, "true or false", true, strconv.ParseBool, name)
 }
 
 func (r *reader) address(names ...string) string {
@@ -129,11 +130,11 @@ func readConfig(source controller.Source) (controller.Config, error) {
 	c.robotUser, c.robotPassword = r.text(keyRobotUser, "ROBOT_USER", "robot_user", "robot-user"), r.text("HROBOT_PASS", "ROBOT_PASSWORD", "robot_password", "robot-password")
 	c.robotEndpoint, c.prefix = r.address("HROBOT_ENDPOINT"), r.text("PROVIDER_NAME")
 	c.robotPeriod = max(robotSpacing, parse(r, "a time such as 180 or 5m", 3*time.Minute, controller.ParseDuration, "HROBOT_PERIOD", "ROBOT_CACHE_TIMEOUT"))
-	if !r.flag("ROBOT_ENABLED", true) {
+	if !r.isOn("ROBOT_ENABLED") {
 		c.robotUser, c.robotPassword = "", ""
 	}
-	c.family, c.zones = cmp.Or(strings.ToLower(r.text("HCLOUD_INSTANCES_ADDRESS_FAMILY")), ipv4), r.flag("HCLOUD_INSTANCES_ZONE_LABEL_ENABLED", true)
-	c.routes, c.balancers = r.flag("HCLOUD_NETWORK_ROUTES_ENABLED", true), r.flag(balancerKeys+"ENABLED", true)
+	c.family, c.zones = cmp.Or(strings.ToLower(r.text("HCLOUD_INSTANCES_ADDRESS_FAMILY")), ipv4), r.isOn("HCLOUD_INSTANCES_ZONE_LABEL_ENABLED")
+	c.routes, c.balancers = r.isOn("HCLOUD_NETWORK_ROUTES_ENABLED"), r.isOn(balancerKeys+"ENABLED")
 	for _, name := range annotationDefaults {
 		key := balancerKeys + strings.ToUpper(strings.ReplaceAll(strings.Replace(name, "ipv6-disabled", "disable-ipv6", 1), "-", "_"))
 		c.defaults[name] = r.text(key)

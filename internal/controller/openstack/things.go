@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"hash/fnv"
 	"net/netip"
-	"slices"
 )
 
 // Only the fields that the controller reads are kept of each thing, so that large lists stay small.
@@ -118,10 +117,6 @@ type port struct {
 	Secured   *bool     `json:"port_security_enabled"`
 	Pairs     []fields  `json:"allowed_address_pairs"`
 	Revision  int       `json:"revision_number"`
-}
-
-func (p port) has(address string) bool {
-	return slices.ContainsFunc(p.IPs, func(ip fixedIP) bool { return ip.Address == address })
 }
 
 func (p port) isFiltered() bool { return p.Secured == nil || *p.Secured }
