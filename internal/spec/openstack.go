@@ -51,7 +51,9 @@ type OpenStackLoadBalancer struct {
 	FloatingSubnet    string `json:"floatingSubnet,omitempty"`
 
 	// The rest is for a cloud controller.
-	SubnetID              string `json:"subnetID,omitempty"`
+	SubnetID string `json:"subnetID,omitempty"`
+	// ForServices is Slipway's own. False leaves Services of type LoadBalancer to another controller.
+	ForServices           *bool  `json:"forServices,omitempty"`
 	ManageSecurityGroups  *bool  `json:"manageSecurityGroups,omitempty"`
 	EnableIngressHostname *bool  `json:"enableIngressHostname,omitempty"`
 	IngressHostnameSuffix string `json:"ingressHostnameSuffix,omitempty"`

@@ -29,7 +29,7 @@ var openStackClusterFields = []field{
 	{paths: "spec.etcdClusters.etcdMembers.name", status: Ignored, reason: "an etcd member has the name of its machine"},
 	{paths: "spec.api.loadBalancer.useForInternalApi", status: Ignored, reason: "nodes reach the API servers through a balancer of their own"},
 	{paths: "spec.ssh", status: Ignored, reason: "Slipway logs in to servers as its own user, with the cluster's own key"},
-	{paths: under(openStackPath+".loadbalancer", "subnetID manageSecurityGroups enableIngressHostname ingressHostnameSuffix") +
+	{paths: under(openStackPath+".loadbalancer", "forServices subnetID manageSecurityGroups enableIngressHostname ingressHostnameSuffix") +
 		under(openStackPath+".network", "ipv6SupportDisabled publicNetworkNames internalNetworkNames addressSortOrder"), status: Translated, reason: forController},
 	{paths: openStackPath + ".blockStorage.ignore-volume-microversion", status: Ignored,
 		reason: "written to cloud.conf in the Secret kube-system/cloud-config, for a CSI driver; this release runs none"},

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/slipway/slipway/internal/cloud/openstack/auth"
 	"github.com/slipway/slipway/internal/cloud/openstack/rest"
 	"github.com/slipway/slipway/internal/controller"
 )
@@ -169,7 +170,9 @@ func (c *cloud) DeleteBalancer(ctx context.Context, r *controller.Request) error
 	}
 	j := c.newJob(ctx, r)
 	right, doubles, err := j.locate()
-	if err != nil && !errors.As(err, new(errNotOurs)) {
+	if errors.Is(err, auth.ErrNoService) {
+		return nil // Without Octavia, nothing was ever made.
+	} else if err != nil && !errors.As(err, new(errNotOurs)) {
 		return err
 	}
 	if right != none {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -97,6 +98,20 @@ func TestACloudWithoutSecurityGroups(t *testing.T) {
 	equal(t, "floating IPs", len(r.All("floatingips")), 1)
 	must(0, r.cloud.DeleteBalancer(t.Context(), r.request))
 	equal(t, "what is left", len(r.All("loadbalancers"))+len(r.All("floatingips")), 0)
+}
+
+func TestAServiceCanGoFromACloudWithoutOctavia(t *testing.T) {
+	r := newRig(t, "")
+	r.intercept = func(w http.ResponseWriter, request *http.Request) bool {
+		recorder := httptest.NewRecorder()
+		r.ServeHTTP(recorder, request)
+		maps.Copy(w.Header(), recorder.Header())
+		w.WriteHeader(recorder.Code)
+		fmt.Fprint(w, strings.ReplaceAll(recorder.Body.String(), "load-balancer", "other"))
+		return true
+	}
+	equal(t, "the reason names Octavia", strings.Contains(fmt.Sprint(r.ensure(t)), "Octavia"), true)
+	must(0, r.cloud.DeleteBalancer(t.Context(), r.request))
 }
 
 func TestOnlyNovasOwnWordMakesAServerAbsent(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -101,6 +102,10 @@ func writeToAPI(t *testing.T, node *h.Machine) (stop func()) {
 		}
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
+		// A server that is stopping asks for a pause, which Kubernetes' own clients keep. Within it, the connection may still lead there.
+		if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
+			time.Sleep(time.Duration(seconds) * time.Second)
+		}
 		// A conflict says that the first attempt got through.
 		if err != nil || response.StatusCode != http.StatusCreated && response.StatusCode != http.StatusConflict {
 			return errors.Join(err, fmt.Errorf("%s: %s", response.Status, body))

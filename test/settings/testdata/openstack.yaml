@@ -33,7 +33,7 @@ spec:
       router: {externalNetwork: public, externalSubnet: public-a, dnsServers: 192.0.2.53, availabilityZoneHints: [zone-a]}
       loadbalancer:
         {method: LEAST_CONNECTIONS, provider: other, flavorID: large, floatingSubnet: public-b,
-        subnetID: s, manageSecurityGroups: true, enableIngressHostname: true, ingressHostnameSuffix: example.com}
+        forServices: true, subnetID: s, manageSecurityGroups: true, enableIngressHostname: true, ingressHostnameSuffix: example.com}
       network:
         {availabilityZoneHints: [zone-a], ipv6SupportDisabled: true, publicNetworkNames: [a], internalNetworkNames: [b], addressSortOrder: 10.0.0.0/8}
 ---

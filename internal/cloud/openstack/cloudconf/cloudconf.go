@@ -43,6 +43,7 @@ func Render(credential auth.Credential, cluster spec.ClusterSpec) map[string]str
 	f.set("tls-insecure", credential.Insecure || settings.InsecureSkipVerify)
 
 	f.section("LoadBalancer")
+	f.set("enabled", balancer.ForServices)
 	f.set("lb-provider", balancer.OctaviaProvider())
 	f.set("lb-method", balancer.Algorithm())
 	f.set("flavor-id", balancer.FlavorID)
