@@ -65,7 +65,7 @@ func (e *engine) parse(f file, name string) ([]definition, error) {
 	}
 	var definitions []definition
 	for _, t := range parsed.Templates() {
-		countRounds(t.Root, true)
+		addLimits(t.Root, true)
 		if t == parsed {
 			definitions = append(definitions, definition{name, t.Tree})
 		} else {
@@ -145,7 +145,7 @@ func reword(err error) error {
 	case strings.HasPrefix(cause, "incompatible types for comparison"):
 		cause += "; a number from a file is a float64, so write (int .value)"
 	}
-	if expression != "" {
+	if expression != "" && expression != printable {
 		place += ": " + expression
 	}
 	return placedError(place + ": " + cause)

@@ -3,7 +3,9 @@ package template
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"reflect"
 	"strings"
 	"text/template"
 
@@ -27,11 +29,21 @@ func functions() template.FuncMap {
 		return strings.ReplaceAll(text, old, replacement), nil
 	}
 
-	// The JSON encoder doubles its buffer, too suddenly for withinMemory to notice.
-	for _, name := range []string{"Json", "PrettyJson", "RawJson"} {
-		lenient := f["to"+name].(func(any) string)
-		f["to"+name] = withValueSize(func(value any) (string, error) { return lenient(value), nil })
-		f["mustTo"+name] = withValueSize(f["mustTo"+name].(func(any) (string, error)))
+	// Buffers and stacks grow by doubling, too suddenly for withinMemory to notice in time,
+	// so whatever walks a value or makes a text of it measures the value first.
+	maps.Copy(f, template.FuncMap{
+		"print": fmt.Sprint, "printf": fmt.Sprintf, "println": fmt.Sprintln,
+		"html": template.HTMLEscaper, "js": template.JSEscaper, "urlquery": template.URLQueryEscaper,
+	})
+	for name := range strings.FieldsSeq(`print printf println html js urlquery cat quote squote toString toStrings join sortAlpha
+		deepCopy mustDeepCopy toJson toPrettyJson toRawJson mustToJson mustToPrettyJson mustToRawJson`) {
+		f[name] = withValueSize(f[name])
+	}
+	f[printable] = func(value reflect.Value) (reflect.Value, error) {
+		if value.IsValid() && roomAfter(value.Interface(), MaxOutput+perValue, 0) < 0 {
+			return value, errTooLarge
+		}
+		return value, nil
 	}
 	concat := f["concat"].(func(...any) any)
 	f["concat"] = func(lists ...any) (any, error) {
@@ -98,18 +110,28 @@ func withSize(f func(int, string) string, size func(int, string) float64) func(i
 	}
 }
 
-func withValueSize(f func(any) (string, error)) func(any) (string, error) {
-	return func(value any) (string, error) {
-		if roomAfter(value, MaxOutput, 0) < 0 {
-			return "", errTooLarge
+// withValueSize keeps f's signature, which may have no error; text/template makes one of the panic.
+func withValueSize(f any) any {
+	function := reflect.ValueOf(f)
+	return reflect.MakeFunc(function.Type(), func(arguments []reflect.Value) []reflect.Value {
+		room := maxValue
+		for _, argument := range arguments {
+			if room = roomAfter(argument.Interface(), room, 0); room < 0 {
+				panic(errValueTooLarge)
+			}
 		}
-		return f(value)
-	}
+		if function.Type().IsVariadic() {
+			return function.CallSlice(arguments)
+		}
+		return function.Call(arguments)
+	}).Interface()
 }
+
+const perValue = 8
 
 // roomAfter takes about the size of a value's text from room, and stops once none is left.
 func roomAfter(value any, room, depth int) int {
-	const perValue, deepest = 8, 1000
+	const deepest = 1000
 	if depth > deepest {
 		return -1 // a map that holds itself
 	}

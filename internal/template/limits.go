@@ -18,12 +18,15 @@ const (
 	MaxSteps = 2_000_000
 	// maxMemory leaves room for the program itself within 256 MiB.
 	maxMemory = 160 << 20
+	// maxValue bounds what one function turns into text, which takes several times its size.
+	maxValue = 24 << 20
 )
 
 var (
-	errTooLarge   = fmt.Errorf("the output is larger than the limit of %d MiB; check the counts of loops and repeats", MaxOutput>>20)
-	errTooLong    = fmt.Errorf("rendering takes more than the limit of %d steps (for at most %d MiB of output); check the counts of loops", MaxSteps, MaxOutput>>20)
-	errTooMuchRAM = fmt.Errorf("the templates and values need more than the limit of %d MiB of memory; look for a text or list that grows in a loop, or a map that holds itself", maxMemory>>20)
+	errTooLarge      = fmt.Errorf("the output is larger than the limit of %d MiB; check the counts of loops and repeats, and that no map holds itself", MaxOutput>>20)
+	errTooLong       = fmt.Errorf("rendering takes more than the limit of %d steps (for at most %d MiB of output); check the counts of loops", MaxSteps, MaxOutput>>20)
+	errValueTooLarge = fmt.Errorf("the value is larger than the limit of %d MiB; look for a text or list that grows in a loop, or a map that holds itself", maxValue>>20)
+	errTooMuchRAM    = fmt.Errorf("the templates and values need more than the limit of %d MiB of memory; look for a text or list that grows in a loop, or a map that holds itself", maxMemory>>20)
 )
 
 // work counts the steps of a run.
@@ -62,15 +65,25 @@ func (o *output) Write(p []byte) (int, error) {
 
 func (o *output) String() string { return strings.Join(append(o.chunks, o.last.String()), "") }
 
-// countRounds makes each loop's body start with a text, and the list itself if it is
-// repeated. Writing even an empty one is a step, so a loop without output meets the limit too.
-func countRounds(list *parse.ListNode, repeated bool) {
+// printable is the function that measures a value before it is printed.
+const printable = "_printable"
+
+// addLimits passes each printed value through printable. It makes each loop's body start with
+// a text, and the list itself if it is repeated. Writing even an empty one is a step, so a
+// loop without output meets the limit too.
+func addLimits(list *parse.ListNode, repeated bool) {
 	if list == nil {
 		return
 	}
 	for _, node := range list.Nodes {
 		var branch *parse.BranchNode
 		switch node := node.(type) {
+		case *parse.ActionNode:
+			if len(node.Pipe.Decl) == 0 {
+				check := parse.NewIdentifier(printable).SetPos(node.Pos)
+				node.Pipe.Cmds = append(node.Pipe.Cmds, &parse.CommandNode{NodeType: parse.NodeCommand, Pos: node.Pos, Args: []parse.Node{check}})
+			}
+			continue
 		case *parse.IfNode:
 			branch = &node.BranchNode
 		case *parse.WithNode:
@@ -80,8 +93,8 @@ func countRounds(list *parse.ListNode, repeated bool) {
 		default:
 			continue
 		}
-		countRounds(branch.List, node.Type() == parse.NodeRange)
-		countRounds(branch.ElseList, false)
+		addLimits(branch.List, node.Type() == parse.NodeRange)
+		addLimits(branch.ElseList, false)
 	}
 	if repeated && (len(list.Nodes) == 0 || list.Nodes[0].Type() != parse.NodeText) {
 		list.Nodes = slices.Insert(list.Nodes, 0, parse.Node(&parse.TextNode{NodeType: parse.NodeText}))

@@ -23,33 +23,38 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	tooLarge, tooLong, tooMuchRAM = "limit of 64 MiB", "limit of 2000000 steps", "MiB of memory"
+	tooLarge, tooLong, valueTooLarge = "limit of 64 MiB", "limit of 2000000 steps", "limit of 24 MiB"
 
 	mebibyte = `{{ $m := repeat 1048576 "x" }}`
 )
 
 var runaways = map[string]struct{ template, want string }{
-	"exactly the limit": {mebibyte + `{{ range 64 }}{{ $m }}{{ end }}`, "67108864 <nil>"},
-	"much garbage":      {mebibyte + `{{ range 200 }}{{ $_ := cat $m $m }}{{ end }}`, "0 <nil>"},
-	"one byte more":     {mebibyte + `{{ range 64 }}{{ $m }}{{ end }}x`, tooLarge},
-	"lines":             {`{{ range 1000000000 }}` + strings.Repeat("x", 200) + `{{ end }}`, tooLarge},
-	"bytes":             {`{{ range 1000000000 }}{{ . }}{{ end }}`, tooLong},
-	"silent loops":      {`{{ range until 100000 }}{{ with 1 }}{{ range 100000 }}{{ end }}{{ end }}{{ end }}`, tooLong},
-	"silent calls":      {`{{ define "a" }}{{ with . }}{{ template "a" .a }}{{ template "a" .a }}{{ end }}{{ end }}{{ $d := dict }}{{ range 60 }}{{ $d = dict "a" $d }}{{ end }}{{ template "a" $d }}`, tooLong},
-	"endless calls":     {`{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}`, "maximum template depth"},
-	"included":          {`{{ define "a" }}` + mebibyte + `{{ range 99 }}{{ $m }}{{ end }}{{ end }}{{ include "a" . | len }}`, tooLarge},
-	"repeat":            {`{{ repeat 4611686018427387904 "four" }}`, tooLarge},
-	"nindent":           {`{{ nindent 100000000000 "" }}`, tooLarge},
-	"replace":           {mebibyte + `{{ replace "x" $m $m }}`, tooLarge},
-	"until":             {`{{ until 100000000000 }}`, tooLong},
-	"seq":               {`{{ seq -100000000000 2 0 }}`, tooLong},
-	"random":            {`{{ randAlphaNum 100000000000 }}`, "one random value"},
-	"doubling text":     {`{{ $s := "x" }}{{ range 64 }}{{ $s = print $s $s }}{{ end }}`, tooMuchRAM},
-	"doubling list":     {`{{ $l := list 1 }}{{ range 64 }}{{ $l = concat $l $l }}{{ end }}`, tooLong},
-	"shared lists":      {mebibyte + `{{ $l := list $m }}{{ range 64 }}{{ $l = list $l $l }}{{ end }}{{ toJson $l }}`, tooLarge},
-	"JSON of a circle":  {`{{ set . "a" . | toJson }}`, tooLarge},
-	"map in itself":     {`{{ set . "a" . }}`, tooMuchRAM},
-	"aliases.yaml":      {`a0: &a0 [x]{{ range 40 }}` + "\n" + `a{{ add1 . }}: &a{{ add1 . }} [*a{{ . }}, *a{{ . }}]{{ end }}`, "the output of"},
+	"exactly the limit":    {mebibyte + `{{ range 64 }}{{ $m }}{{ end }}`, "67108864 <nil>"},
+	"much garbage":         {mebibyte + `{{ range 200 }}{{ $_ := cat $m $m }}{{ end }}`, "0 <nil>"},
+	"one byte more":        {mebibyte + `{{ range 64 }}{{ $m }}{{ end }}x`, tooLarge},
+	"lines":                {`{{ range 1000000000 }}` + strings.Repeat("x", 200) + `{{ end }}`, tooLarge},
+	"bytes":                {`{{ range 1000000000 }}{{ . }}{{ end }}`, tooLong},
+	"silent loops":         {`{{ range until 100000 }}{{ with 1 }}{{ range 100000 }}{{ end }}{{ end }}{{ end }}`, tooLong},
+	"silent calls":         {`{{ define "a" }}{{ with . }}{{ template "a" .a }}{{ template "a" .a }}{{ end }}{{ end }}{{ $d := dict }}{{ range 60 }}{{ $d = dict "a" $d }}{{ end }}{{ template "a" $d }}`, tooLong},
+	"endless calls":        {`{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}`, "maximum template depth"},
+	"included":             {`{{ define "a" }}` + mebibyte + `{{ range 99 }}{{ $m }}{{ end }}{{ end }}{{ include "a" . | len }}`, tooLarge},
+	"repeat":               {`{{ repeat 4611686018427387904 "four" }}`, tooLarge},
+	"nindent":              {`{{ nindent 100000000000 "" }}`, tooLarge},
+	"replace":              {mebibyte + `{{ replace "x" $m $m }}`, tooLarge},
+	"until":                {`{{ until 100000000000 }}`, tooLong},
+	"seq":                  {`{{ seq -100000000000 2 0 }}`, tooLong},
+	"random":               {`{{ randAlphaNum 100000000000 }}`, "one random value"},
+	"doubling text":        {`{{ $s := "x" }}{{ range 64 }}{{ $s = print $s $s }}{{ end }}`, valueTooLarge},
+	"doubling by cat":      {`{{ $s := "x" }}{{ range 64 }}{{ $s = cat $s $s }}{{ end }}`, valueTooLarge},
+	"quoted circle":        {`{{ set . "a" . | quote }}`, valueTooLarge},
+	"copied circle":        {`{{ set . "a" . | deepCopy }}`, valueTooLarge},
+	"unprinted circle":     {`{{ $_ := set . "a" . }}{{ len .a.a }}`, "1 <nil>"},
+	"printed shared lists": {mebibyte + `{{ $l := list $m }}{{ range 64 }}{{ $l = list $l $l }}{{ end }}{{ $l }}`, tooLarge},
+	"doubling list":        {`{{ $l := list 1 }}{{ range 64 }}{{ $l = concat $l $l }}{{ end }}`, tooLong},
+	"shared lists":         {mebibyte + `{{ $l := list $m }}{{ range 64 }}{{ $l = list $l $l }}{{ end }}{{ toJson $l }}`, valueTooLarge},
+	"JSON of a circle":     {`{{ set . "a" . | toJson }}`, valueTooLarge},
+	"map in itself":        {`{{ set . "a" . }}`, tooLarge},
+	"aliases.yaml":         {`a0: &a0 [x]{{ range 40 }}` + "\n" + `a{{ add1 . }}: &a{{ add1 . }} [*a{{ . }}, *a{{ . }}]{{ end }}`, "the output of"},
 }
 
 func renderInProcess(t testing.TB, name, template string) (said string, state *os.ProcessState) {
@@ -75,6 +80,14 @@ func TestLimitsHoldWithin256MiB(t *testing.T) {
 				t.Errorf("with %d MiB: %.500s", peakMiB(state), said)
 			}
 		})
+	}
+}
+
+// The memory is sampled, so how much is in use when that is noticed depends on the scheduler.
+func TestManySmallValuesMeetTheLimitOnMemory(t *testing.T) {
+	said, _ := renderInProcess(t, "hoard", mebibyte+`{{ range 1000 }}{{ $_ := set $ (toString .) (cat $m .) }}{{ end }}{{ range 1000000 }}{{ end }}`)
+	if !strings.Contains(said, "160 MiB of memory") {
+		t.Errorf("%.500s", said)
 	}
 }
 
