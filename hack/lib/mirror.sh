@@ -24,7 +24,7 @@ need_mirror() {
 build_mirror() {
   local out=$2 version sources=()
   need_go
-  cached debian-programs "busybox-static runc" fetch_debian_programs
+  cached debian-programs "busybox-static runc" fetch_debian_programs busybox-static runc
   local debian=$entry
   sources+=("busybox=$(<"$debian/busybox-static.version")=$debian/bin")
   for version in $1; do
@@ -42,6 +42,8 @@ build_mirror() {
     add_conda_source coredns 1.8.4 bin
     add_go_source etcd go.etcd.io/etcd/server/v3
     add_go_source containerd github.com/containerd/containerd/v2
+    add_go_source local-path github.com/rancher/local-path-provisioner
+    add_go_source metrics-server sigs.k8s.io/metrics-server
     [[ ! -e $calico_copy/calico.yaml ]] || sources+=("calico=pinned=$calico_copy")
   else
     sources+=("calico=pinned=")
@@ -68,9 +70,11 @@ build_go_tools() {
   [[ ! -e $2/server ]] || mv "$2/server" "$2/etcd"
 }
 
+# fetch_debian_programs PACKAGE... FOLDER: a BUILD for cached.
 # The programs must run on Debian 12 whatever this host is, so apt gets sources and lists of its own.
 fetch_debian_programs() {
-  local mirror package options
+  local mirror package options packages=("${@:1:$#-1}")
+  set -- "${@: -1}"
   have apt-get || die "the lab takes programs from Debian's packages, and this host has no apt-get; use Debian or Ubuntu"
   # shellcheck disable=SC2016 # apt expands this
   mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n '\|^https\?://|p' | sed -n 1p)
@@ -80,10 +84,20 @@ fetch_debian_programs() {
   options=(-qq -o "Dir::Etc::SourceList=$1/apt/sources.list" -o "Dir::Etc::SourceParts=$1/apt/none" -o Dir::State::Status=/dev/null
     -o "Dir::State::Lists=$1/apt/lists" -o "Dir::Cache=$1/apt/cache" -o "APT::Sandbox::User=$(id -un)")
   apt-get "${options[@]}" update
-  for package in busybox-static runc; do
+  for package in "${packages[@]}"; do
     apt-get "${options[@]}" download "$package"
     dpkg-deb --field "$package"_*.deb Version | sed 's/^[0-9]*://; s/[-+].*//' >"$package.version"
     dpkg-deb --extract "$package"_*.deb .
   done
   rm -r apt ./*.deb
+}
+
+# need_addon_programs [full]: exports LAB_DEBIAN_PROGRAMS, with Prometheus and a registry, and for a full suite LAB_KUBE_ROUTER.
+need_addon_programs() {
+  cached addon-programs "prometheus docker-registry" fetch_debian_programs prometheus docker-registry
+  export LAB_DEBIAN_PROGRAMS=$entry/usr/bin
+  [[ ${1:-} == full ]] || return 0
+  need ipset iptables ip:iproute2
+  cached kube-router "$(cat "$checkout"/hack/tools/kube-router/go.{mod,sum})" build_go_tools "$checkout/hack/tools/kube-router"
+  export LAB_KUBE_ROUTER=$entry/kube-router
 }

@@ -5,8 +5,6 @@
 package addons
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -16,30 +14,75 @@ import (
 	"github.com/slipway/slipway/internal/spec"
 )
 
-type object = map[string]any
-
 // Render returns the add-ons, without a generation. Taints holds each node's, by name.
 func Render(cluster nodeconfig.Cluster, taints map[string][]string) (nodeapi.Addons, error) {
-	addons := nodeapi.Addons{Format: nodeapi.Format}
-	hash := sha256.New()
-	network, err := calico(cluster)
+	own, err := ownObjects(cluster, taints)
 	if err != nil {
 		return nodeapi.Addons{}, err
 	}
-	if len(cluster.CloudConfig) > 0 || cluster.Spec.CloudProvider == spec.CloudAWS && len(proxySecret(cluster.Spec)) > 0 {
-		// The revision is no secret, and must not help to guess a password.
-		hash.Write(cluster.Keys.Encryption[0].Secret)
+	users, err := usersObjects(cluster.Spec, own)
+	if err != nil {
+		return nodeapi.Addons{}, err
 	}
-	for _, item := range slices.Concat(access(), cloudConfig(cluster), cloudControllerAccess(cluster.Spec), network, coreDNS(cluster, taints), nodeLocalDNS(cluster), aws(cluster)) {
+	addons := nodeapi.Addons{Format: nodeapi.Format}
+	var whole []byte
+	if len(users) > 0 || slices.ContainsFunc(own, func(item object) bool { return item["kind"] == "Secret" }) {
+		whole = salt(cluster)
+	}
+	for _, item := range slices.Concat(own, users) {
 		content, err := json.Marshal(item)
 		if err != nil {
 			return nodeapi.Addons{}, fmt.Errorf("rendering the add-ons: %w", err)
 		}
-		addons.Objects = append(addons.Objects, content)
-		hash.Write(content)
+		addons.Objects, whole = append(addons.Objects, content), append(whole, content...)
 	}
-	addons.Revision = hex.EncodeToString(hash.Sum(nil))[:16]
+	addons.Revision = digest(string(whole))
 	return addons, nil
+}
+
+// salt goes into each hash of a secret, which anyone may read, and which must not help to guess a password.
+func salt(cluster nodeconfig.Cluster) (secret []byte) {
+	for _, key := range cluster.Keys.Encryption {
+		secret = append(secret, key.Secret...)
+	}
+	return secret
+}
+
+func credentialRevision(cluster nodeconfig.Cluster) string {
+	return digest(string(salt(cluster)) + text(cluster.CloudConfig) + text(cluster.Spec.EgressProxy))
+}
+
+func ownObjects(cluster nodeconfig.Cluster, taints map[string][]string) ([]object, error) {
+	network, err := calico(cluster)
+	if err != nil {
+		return nil, err
+	}
+	objects := slices.Concat(
+		access(), cloudConfig(cluster), cloudControllerAccess(cluster.Spec), network, cilium(cluster), kubeRouter(cluster),
+		coreDNS(cluster, taints), nodeLocalDNS(cluster), proxySecret(cluster.Spec),
+		optional("aws-cloud-controller", awsController(cluster)),
+		optional("volume-driver", cloudVolumes(cluster)),
+		optional("local-path", localPath(cluster, taints)),
+		optional("metrics-server", metricsServer(cluster, taints)),
+		optional("monitoring", monitoring(cluster)))
+	for _, item := range objects {
+		for _, c := range containersOf(item) {
+			c["image"] = cluster.Image(fmt.Sprint(c["image"]))
+		}
+	}
+	return objects, nil
+}
+
+func cloudVolumes(cluster nodeconfig.Cluster) []object {
+	switch {
+	case !cluster.Spec.HasVolumeDriver():
+		return nil
+	case cluster.Spec.CloudProvider == spec.CloudAWS:
+		return ebsDriver(cluster)
+	case cluster.Spec.CloudProvider == spec.CloudOpenStack:
+		return cinderDriver(cluster)
+	}
+	return hcloudDriver(cluster)
 }
 
 // access comes first: no pod network exists until the agents may read Nodes.
@@ -59,21 +102,5 @@ func cloudConfig(cluster nodeconfig.Cluster) []object {
 	if len(cluster.CloudConfig) == 0 {
 		return nil
 	}
-	data := map[string][]byte{}
-	for name, content := range cluster.CloudConfig {
-		data[name] = []byte(content)
-	}
-	return []object{resource("v1", "Secret", "kube-system", CloudConfigSecret(cluster.Spec), object{"type": "Opaque", "data": data})}
-}
-
-const managedBy = "app.kubernetes.io/managed-by"
-
-// resource starts an object. Only an object with that label is ever pruned.
-func resource(apiVersion, kind, namespace, name string, body object) object {
-	metadata := object{"name": name, "labels": object{managedBy: "slipway"}}
-	if namespace != "" {
-		metadata["namespace"] = namespace
-	}
-	body["apiVersion"], body["kind"], body["metadata"] = apiVersion, kind, metadata
-	return body
+	return []object{secret(CloudConfigSecret(cluster.Spec), cluster.CloudConfig)}
 }

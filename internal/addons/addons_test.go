@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"flag"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/slipway/slipway/internal/assets"
 	"github.com/slipway/slipway/internal/machine"
+	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/nodeconfig"
 	"github.com/slipway/slipway/internal/pki"
 	"github.com/slipway/slipway/internal/spec"
@@ -35,7 +37,7 @@ func render(t *testing.T, s spec.ClusterSpec, calico []byte) string {
 		config.SetDefaults()
 		addons := must(Render(nodeconfig.Cluster{
 			Spec:      config.Cluster.Spec,
-			Machines:  []machine.Machine{{Roles: []spec.Role{spec.RoleWorker}, Traits: machine.Traits{ResolvConf: "/etc/resolv.conf"}}},
+			Machines:  []machine.Machine{{Roles: []spec.Role{spec.RoleWorker, spec.RoleEtcd}, PeerAddress: netip.MustParseAddr("192.0.2.1"), Traits: machine.Traits{ResolvConf: "/etc/resolv.conf"}}},
 			Software:  assets.Selection{Images: map[string]string{assets.CoreDNS: "registry.example/coredns:v1"}},
 			Manifests: map[string][]byte{assets.Calico: calico},
 		}, map[string][]string{"a": {ControlPlaneTaint}, "b": nil, "c": nil}))
@@ -60,6 +62,11 @@ func TestGolden(t *testing.T) {
 			NodeLocalDNS: spec.NodeLocalDNS{Enabled: true},
 		}},
 		"aws":          onAWS(spec.CloudConfig{}),
+		"cilium":       {Networking: spec.Networking{Cilium: &spec.Cilium{Tunnel: "geneve", ExtraConfig: map[string]string{"bpf-lb-mode": "snat"}}}, KubeProxy: spec.KubeProxy{Enabled: new(false)}},
+		"kube-router":  {Networking: spec.Networking{KubeRouter: &spec.KubeRouter{}}},
+		"hosts":        {CloudProvider: spec.CloudMetal, MetricsServer: spec.MetricsServer{Enabled: true}},
+		"openstack":    {CloudProvider: spec.CloudOpenStack, KubernetesVersion: "1.33.4"},
+		"hetzner":      {CloudProvider: spec.CloudHetzner, KubernetesVersion: "1.34.3", Subnets: []spec.Subnet{{Name: "a", Zone: "fsn1"}}},
 		"calico-vxlan": {Networking: spec.Networking{Calico: &spec.Calico{}}},
 		"calico-ipip":  {Networking: spec.Networking{Calico: &spec.Calico{IPIPMode: "CrossSubnet", MTU: 1400, Registry: "mirror.example/a/"}}},
 	} {
@@ -85,7 +92,7 @@ func TestUpstreamCalico(t *testing.T) {
 	text := render(t, spec.ClusterSpec{Networking: spec.Networking{Calico: &spec.Calico{Registry: "mirror.example"}}}, manifest)
 	for part, want := range map[string]int{
 		"-bird-": 0, "-felix-": 2, "calico_backend: vxlan": 1, "name: CALICO_IPV4POOL_IPIP\n": 1,
-		"image: mirror.example/calico/": 5, ":v" + pinned.Version + "\n": 5, managedBy: strings.Count(text, "\n---\n") + 1,
+		"image: mirror.example/calico/": 5, ":v" + pinned.Version + "\n": 5, nodeapi.ManagedByLabel: strings.Count(text, "\n---\n") + 1,
 	} {
 		if got := strings.Count(text, part); got != want {
 			t.Errorf("%q occurs %d times, want %d", part, got, want)

@@ -31,7 +31,7 @@ func TestEachSupportedKubernetesHasAnAWSController(t *testing.T) {
 func TestVolumeAddonsCanBeLeftOut(t *testing.T) {
 	var noDriver, noClasses spec.CloudConfig
 	noDriver.AWSEBSCSIDriver.Enabled, noClasses.ManageStorageClasses = new(false), new(false)
-	if text := render(t, onAWS(noDriver), nil); strings.Contains(text, ebsDriverName) || !strings.Contains(text, "aws-cloud-controller-manager") {
+	if text := render(t, onAWS(noDriver), nil); strings.Contains(text, "ebs.csi.aws.com") || !strings.Contains(text, "aws-cloud-controller-manager") {
 		t.Errorf("without the driver:\n%s", text)
 	}
 	if text := render(t, onAWS(noClasses), nil); strings.Contains(text, "kind: StorageClass") || !strings.Contains(text, "kind: CSIDriver") {

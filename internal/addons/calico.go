@@ -46,7 +46,7 @@ func calico(cluster nodeconfig.Cluster) ([]object, error) {
 
 	node := children(nodePod, "containers")[0]
 	setEnvironment(node, calicoEnvironment(cluster.Spec))
-	config["veth_mtu"] = strconv.Itoa(settings.MTU)
+	config["veth_mtu"] = strconv.Itoa(calicoMTU(cluster.Spec))
 	if vxlan, _ := settings.Encapsulation(); vxlan != spec.Never {
 		// VXLAN needs no BGP, so BIRD does not run, and must not be asked for its health.
 		config["calico_backend"] = "vxlan"
@@ -69,6 +69,21 @@ func calico(cluster nodeconfig.Cluster) ([]object, error) {
 		"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": strconv.Itoa(nodeapi.PortBalancer),
 	}})
 	return append([]object{balancer}, objects...), nil
+}
+
+// calicoMTU is 0, for Calico to work it out, but where nodes have a public device that takes larger packets than theirs.
+func calicoMTU(cluster spec.ClusterSpec) int {
+	const inIP, inVXLAN, inWireGuard = 20, 50, 60
+	c := *cluster.Networking.Calico
+	switch {
+	case c.MTU != 0 || cluster.CloudProvider != spec.CloudHetzner:
+		return c.MTU
+	case c.WireguardEnabled:
+		return nodeapi.HetznerNetworkMTU - inWireGuard
+	case cluster.Networking.UsesIPInIP():
+		return nodeapi.HetznerNetworkMTU - inIP
+	}
+	return nodeapi.HetznerNetworkMTU - inVXLAN
 }
 
 func calicoEnvironment(cluster spec.ClusterSpec) map[string]string {
@@ -123,36 +138,10 @@ func upstreamObjects(manifest []byte) (objects []object, err error) {
 		if metadata == nil {
 			continue
 		}
-		labels := object{managedBy: "slipway"}
+		labels := object{nodeapi.ManagedByLabel: "slipway"}
 		maps.Copy(labels, child(metadata, "labels"))
 		metadata["labels"] = labels
 		delete(item, "status")
 		objects = append(objects, item)
 	}
-}
-
-func find(objects []object, kind, name string) object {
-	for _, item := range objects {
-		if item["kind"] == kind && child(item, "metadata")["name"] == name {
-			return item
-		}
-	}
-	return nil
-}
-
-func child(parent object, keys ...string) object {
-	for _, key := range keys {
-		parent, _ = parent[key].(object)
-	}
-	return parent
-}
-
-func children(parent object, key string) (objects []object) {
-	items, _ := parent[key].([]any)
-	for _, item := range items {
-		if item, ok := item.(object); ok {
-			objects = append(objects, item)
-		}
-	}
-	return objects
 }

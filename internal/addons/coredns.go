@@ -8,11 +8,12 @@ import (
 
 	"github.com/slipway/slipway/internal/assets"
 	"github.com/slipway/slipway/internal/machine"
+	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/nodeconfig"
 )
 
 // ControlPlaneTaint keeps workloads off a control-plane machine that is no worker.
-const ControlPlaneTaint = "node-role.kubernetes.io/control-plane:NoSchedule"
+const ControlPlaneTaint = nodeapi.ControlPlaneLabel + ":NoSchedule"
 
 const corefile = `.:53 {
     errors
@@ -114,7 +115,14 @@ func coreDNS(cluster nodeconfig.Cluster, taints map[string][]string) []object {
 		"selector":  labels,
 		"ports":     dnsPorts("port"),
 	}})
-	service["metadata"].(object)["labels"].(object)["k8s-app"] = "kube-dns"
+	label(service, "k8s-app", "kube-dns")
+	deployment := resource("apps/v1", "Deployment", namespace, name, object{"spec": object{
+		"replicas": replicas,
+		"selector": object{"matchLabels": labels},
+		"strategy": object{"rollingUpdate": object{"maxSurge": 0, "maxUnavailable": 1}},
+		"template": object{"metadata": object{"labels": labels}, "spec": pod},
+	}})
+	annotate(deployment, nodeapi.NodesPerReplicaAnnotation, "16")
 
 	return []object{
 		resource("v1", "ServiceAccount", namespace, name, object{}),
@@ -122,12 +130,7 @@ func coreDNS(cluster nodeconfig.Cluster, taints map[string][]string) []object {
 		binding("system:coredns", "system:coredns", object{"kind": "ServiceAccount", "namespace": namespace, "name": name}),
 		resource("v1", "ConfigMap", namespace, name, object{"data": object{"Corefile": fmt.Sprintf(corefile, cluster.Spec.ClusterDNSDomain, forwarding(cluster)) + stubDomains(cluster)}}),
 		service,
-		resource("apps/v1", "Deployment", namespace, name, object{"spec": object{
-			"replicas": replicas,
-			"selector": object{"matchLabels": labels},
-			"strategy": object{"rollingUpdate": object{"maxSurge": 0, "maxUnavailable": 1}},
-			"template": object{"metadata": object{"labels": labels}, "spec": pod},
-		}}),
+		deployment,
 		resource("policy/v1", "PodDisruptionBudget", namespace, name, object{"spec": object{
 			"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": object{"matchLabels": labels},
 		}}),

@@ -42,12 +42,12 @@ func nodeLocalDNS(cluster nodeconfig.Cluster) []object {
 	if !settings.Enabled {
 		return nil
 	}
-	container := coreDNSContainer(cluster.Software.Images[assets.CoreDNS])
-	delete(container, "ports") // On the host's network they would claim port 53 of every address.
+	cache := coreDNSContainer(cluster.Software.Images[assets.CoreDNS])
+	delete(cache, "ports") // On the host's network they would claim port 53 of every address.
 	health := object{"host": settings.Address(), "port": cacheHealthPort, "path": "/health"}
-	container["readinessProbe"].(object)["httpGet"], container["livenessProbe"].(object)["httpGet"] = health, health
-	container["resources"].(object)["requests"] = object{"cpu": "25m", "memory": "30Mi"}
-	container["volumeMounts"] = []object{{"name": "config", "mountPath": "/etc/coredns", "readOnly": true}}
+	cache["readinessProbe"].(object)["httpGet"], cache["livenessProbe"].(object)["httpGet"] = health, health
+	cache["resources"].(object)["requests"] = object{"cpu": "25m", "memory": "30Mi"}
+	cache["volumeMounts"] = []object{{"name": "config", "mountPath": "/etc/coredns", "readOnly": true}}
 
 	labels := object{"k8s-app": name}
 	return []object{
@@ -63,7 +63,7 @@ func nodeLocalDNS(cluster nodeconfig.Cluster) []object {
 				"tolerations":                  []object{{"operator": "Exists"}},
 				"securityContext":              dnsPodSecurity,
 				"volumes":                      []object{{"name": "config", "configMap": object{"name": name}}},
-				"containers":                   []object{container},
+				"containers":                   []object{cache},
 			}},
 		}}),
 	}

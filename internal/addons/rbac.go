@@ -41,12 +41,15 @@ func namespaceBinding(name, role, account string) object {
 	})
 }
 
-// leaseAccess lets a service account's pods choose a leader.
-func leaseAccess(account string) []object {
-	return []object{
-		resource(rbacGroup+"/v1", "Role", systemNamespace, "slipway:"+account, object{"rules": []object{
-			allow("coordination.k8s.io", "leases", "get list watch create update delete"),
-		}}),
-		namespaceBinding(account, "slipway:"+account, account),
-	}
+// namespaceAccess gives a service account rights in kube-system.
+func namespaceAccess(account string, rules ...object) []object {
+	role := "slipway:" + account
+	return []object{resource(rbacGroup+"/v1", "Role", systemNamespace, role, object{"rules": rules}), namespaceBinding(account, role, account)}
 }
+
+func leaseRule() object {
+	return allow("coordination.k8s.io", "leases", "get list watch create update delete")
+}
+
+// leaseAccess lets a service account's pods choose a leader.
+func leaseAccess(account string) []object { return namespaceAccess(account, leaseRule()) }

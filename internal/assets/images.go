@@ -6,6 +6,14 @@ import (
 	"slices"
 )
 
+// Images of add-ons that a custom mirror may replace, with an archive whose component is the last part of the name.
+const (
+	LocalPathImage     = "docker.io/rancher/local-path-provisioner:v0.0.37"
+	BusyboxImage       = "docker.io/library/busybox:1.37.0"
+	MetricsServerImage = "registry.k8s.io/metrics-server/metrics-server:v0.8.1"
+	KubeRouterImage    = "docker.io/cloudnativelabs/kube-router:v2.11.1"
+)
+
 func (r *resolver) arches() []string {
 	var arches []string
 	for _, need := range r.needs {

@@ -92,7 +92,7 @@ func (a *app) createClusterCommand() *cobra.Command {
 	options.Nodes.Count = flags.Int("node-count", 0, "the number of workers (default one for each zone, or 1)")
 	flags.StringVar(&options.KubernetesVersion, "kubernetes-version", "", "the version of Kubernetes (default "+spec.DefaultKubernetesVersion+")")
 	flags.StringSliceVar(&options.FeatureGates, "kubernetes-feature-gates", nil, "feature gates to turn on, or with - in front, off")
-	flags.StringVar(&options.Networking, "networking", "", "the pod network: builtin or calico (default builtin)")
+	flags.StringVar(&options.Networking, "networking", "", "the pod network: builtin, calico, cilium, kube-router, flannel (as builtin), or cni for your own (default builtin)")
 	flags.StringVar(&options.Authorization, "authorization", "", "the API's authorisation mode (default RBAC)")
 	flags.StringVar(&options.APIPublicName, "api-public-name", "", "a further name in the API's certificates")
 	flags.StringSliceVar(&options.AdminAccess, "admin-access", nil, "the address ranges that may reach the API, and SSH unless --ssh-access is given")

@@ -13,6 +13,7 @@ import (
 
 // translateCluster goes through the table, for the names that the inventory defines.
 func (t *translator) translateCluster() {
+	t.collectWaivers()
 	for _, r := range rules {
 		switch {
 		case r.set == nil || !t.admits(r) || !slices.ContainsFunc(strings.Fields(r.names), func(name string) bool { return t.defined[name] }):
@@ -33,7 +34,6 @@ func (t *translator) translateCluster() {
 	}
 	t.require("kube_oidc_auth", t.draft.KubeAPIServer.OIDCIssuerURL != "", "kube_oidc_url and kube_oidc_client_id")
 	t.require("kubernetes_audit_webhook", t.draft.KubeAPIServer.AuditWebhookConfigFile != "", "audit_webhook_server_url")
-	t.collectWaivers()
 }
 
 // require reports a switch that is on, but lacks what it would switch on.

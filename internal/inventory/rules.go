@@ -96,7 +96,7 @@ var (
 )
 
 // rules are applied in order, so a gate comes after what opens it.
-var rules = slices.Concat(loginRules, clusterRules, networkRules, registryRules, controlPlaneRules, kubeletRules, addonRules, otherRules)
+var rules = slices.Concat(loginRules, clusterRules, networkRules, registryRules, controlPlaneRules, kubeletRules, shippedRules, addonRules, otherRules)
 
 var rulesByName, mappedNames = func() (byName map[string]rule, names []string) {
 	byName = map[string]rule{}

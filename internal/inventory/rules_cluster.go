@@ -20,7 +20,7 @@ var loginRules = []rule{
 	{names: "ansible_private_key ansible_ssh_private_key", verdict: refused("Slipway reads keys from files and from the SSH agent; use ansible_private_key_file")},
 	{names: "kube_override_hostname", verdict: refused("a node takes its name in the inventory; rename the host there")},
 	{names: "ansible_*", verdict: ignored("a setting of Ansible, which Slipway does not use")},
-	{names: "slipway_*", verdict: refused("unknown variable; the only one of Slipway's own is slipway_waive")},
+	{names: "slipway_*", verdict: refused("unknown variable; Slipway's own are slipway_waive, slipway_monitoring and slipway_container_registry")},
 }
 
 var clusterRules = slices.Concat([]rule{

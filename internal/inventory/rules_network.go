@@ -13,7 +13,7 @@ import (
 
 var (
 	withCalico  = &gate{"kube_network_plugin is calico", func(d *draft) bool { return d.Networking.Calico != nil }}
-	withBuiltin = &gate{"the network is the built-in one", func(d *draft) bool { return d.Networking.Calico == nil }}
+	withBuiltin = &gate{"the network is the built-in one", func(d *draft) bool { return d.Networking.Name() == spec.NetworkBuiltin }}
 	withFlannel = &gate{"kube_network_plugin is flannel", func(d *draft) bool { return d.on["flannel"] }}
 	withIPVS    = &gate{"kube_proxy_mode is ipvs", func(d *draft) bool { return d.KubeProxy.ProxyMode == spec.ProxyIPVS }}
 	withProxy   = &gate{"http_proxy or https_proxy is set", func(d *draft) bool { return d.EgressProxy != spec.EgressProxy{} }}
@@ -33,9 +33,8 @@ var networkRules = slices.Concat([]rule{
 
 	mapped("kube_network_plugin", "networking").by(setNetworkPlugin),
 	{names: "kube_network_plugin_multus cilium_deploy_additionally", harmless: off, verdict: notImplemented},
-	{names: "cilium_encryption_enabled", harmless: off, verdict: refused("only Calico encrypts traffic here; choose it, with calico_wireguard_enabled")},
-	{verdict: ignored("belongs to a network plugin that this release does not install"),
-		names: "canal_* cilium_* flannel_* weave_* kube_ovn_* kube_router_* macvlan_* custom_cni_* enable_nat_default_gateway"},
+	{verdict: ignored("belongs to a network plugin that Slipway does not install"),
+		names: "canal_* flannel_* weave_* kube_ovn_* macvlan_* custom_cni_* enable_nat_default_gateway"},
 }, withBuiltin.over(
 	mapped("cni_version", "networking.builtin.cniVersion").by(inSeries("1.", into("networking.builtin.cniVersion"))),
 ), withFlannel.over(
@@ -62,14 +61,14 @@ var networkRules = slices.Concat([]rule{
 	rule{names: "peer_with_router peers calico_advertise_*", harmless: off,
 		verdict: refused("Slipway sets up no BGP peers; waive this, and create Calico's BGPPeer and BGPConfiguration with kubectl")},
 	rule{names: "calico_* typha_*", verdict: ignored("Slipway installs its own pinned release of Calico, which keeps its data in Kubernetes")},
-), []rule{
+), pluginRules, []rule{
+	mapped("kube_proxy_remove", "kubeProxy.enabled").by(removeKubeProxy),
 	mapped("kube_proxy_mode", "kubeProxy.proxyMode"),
 	mapped("kube_proxy_nodeport_addresses", "kubeProxy.nodePortAddresses").by(setNodePortAddresses),
 	mapped("kube_proxy_metrics_bind_address", "kubeProxy.metricsBindAddress"),
 	mapped("kube_proxy_conntrack_max_per_core", "kubeProxy.conntrackMaxPerCore"),
 	mapped("kube_proxy_conntrack_min", "kubeProxy.conntrackMin"),
 	mapped("kube_proxy_feature_gates kube_feature_gates", "kubeProxy.featureGates").via(asPairs),
-	{names: "kube_proxy_remove", harmless: off, verdict: refused("kube-proxy always runs")},
 	{names: "kube_proxy_masquerade_all", harmless: off, verdict: notImplemented},
 }, withIPVS.over(
 	mapped("kube_proxy_strict_arp", "kubeProxy.ipvsStrictARP"),
@@ -113,26 +112,6 @@ var networkRules = slices.Concat([]rule{
 	rule{names: "https_proxy_cert_file", verdict: refused("the hosts' own trust store is used; add the proxy's CA to it")},
 	rule{names: "no_proxy_exclude_workers", verdict: ignored("the cluster's own addresses never go through the proxy")},
 ))
-
-func setNetworkPlugin(d *draft, value any) (verdict, error) {
-	plugin, err := asText(value)
-	switch plugin {
-	case "builtin":
-		return applied, nil
-	case "flannel":
-		d.on[plugin] = true
-		return translated("the built-in VXLAN network takes its place"), nil
-	case "calico":
-		d.Networking.Calico = &spec.Calico{}
-		return applied, nil
-	case "canal":
-		d.Networking.Calico = &spec.Calico{}
-		return translated("Calico over VXLAN takes its place"), nil
-	case "cilium", "kube-ovn", "kube-router", "weave":
-		return refused("this release does not install " + plugin + "; choose calico, which enforces NetworkPolicy too, or builtin, which does not"), nil
-	}
-	return refused("this release always installs a pod network; choose calico or builtin"), err
-}
 
 // setNodePortAddresses also takes the forms of 2018: false, or one range.
 func setNodePortAddresses(d *draft, value any) (verdict, error) {

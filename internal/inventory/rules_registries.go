@@ -2,6 +2,8 @@ package inventory
 
 import (
 	"cmp"
+	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,7 +23,9 @@ var registryRules = slices.Concat([]rule{
 	mapped("containerd_registries", "containerd.registryMirrors").by(addOldMirrors(false)),
 	mapped("containerd_insecure_registries", "containerd.registryMirrors").by(addOldMirrors(true)),
 	mapped("containerd_debug_level", "containerd.logLevel"),
-	{names: "containerd_registry_auth crio_registry_auth", verdict: refused("Slipway stores no registry's password; give pods an imagePullSecret instead")},
+	mapped("containerd_registry_auth", "containerd.registryLogins").by(addLogins),
+	mapped("slipway_container_registry", "assets.containerRegistry"),
+	{names: "crio_registry_auth", verdict: refused("the runtime is always containerd; use containerd_registry_auth")},
 	{names: "containerd_storage_dir", harmless: []string{"/var/lib/containerd"}, verdict: refused("Slipway chooses where containerd keeps its data; mount the disk there instead")},
 	{names: "containerd_snapshotter", harmless: []string{"overlayfs"}, verdict: notImplemented},
 	{names: "containerd_default_runtime", same: []string{"runc"}, verdict: notImplemented},
@@ -31,12 +35,40 @@ var registryRules = slices.Concat([]rule{
 	{names: "docker_* crio_*", verdict: onlyContainerd},
 	{names: "kube_image_repo gcr_image_repo docker_image_repo quay_image_repo github_image_repo files_repo registry_host",
 		harmless: []string{"registry.k8s.io", "k8s.gcr.io", "gcr.io", "gcr.io/google-containers", "docker.io", "quay.io", "ghcr.io"},
-		verdict:  refused("Slipway takes its software from upstream, or from the mirror that SLIPWAY_ASSETS names; for images, use containerd_registries_mirrors")},
+		verdict:  refused("Slipway takes its software from upstream, or from the mirror that SLIPWAY_ASSETS names; for images, use containerd_registries_mirrors or slipway_container_registry")},
 }, withDocker.over(
 	mapped("docker_registry_mirrors", "containerd.registryMirrors").by(addOldMirrors(false)).translates("containerd uses these mirrors").
 		via(func(value any) (any, error) { return map[string]any{"docker.io": value}, nil }),
 	mapped("docker_insecure_registries", "containerd.registryMirrors").by(addOldMirrors(true)).translates("containerd reaches these registries in the same way"),
 ))
+
+// addLogins takes a user with a password, or both in the base64 of Docker's config. No error quotes a value.
+func addLogins(d *draft, value any) (decision verdict, err error) {
+	if d.waives("containerd_registry_auth") {
+		return goesWithout, nil
+	}
+	records, err := asRecords("", value)
+	if err != nil {
+		return decision, errors.New("must be a list of maps with registry, username and password")
+	}
+	for _, r := range records {
+		text := func(key string) string {
+			value, _ := asText(r.get(key)) // what is no text counts as missing
+			return value
+		}
+		host := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(text("registry"), "https://"), "http://"), "/")
+		login := spec.RegistryLogin{Registry: host, Username: text("username"), Password: text("password")}
+		if both, err := base64.StdEncoding.DecodeString(text("auth")); err == nil && login.Username == "" {
+			login.Username, login.Password, _ = strings.Cut(string(both), ":")
+		}
+		if login.Registry == "" || login.Username == "" || login.Password == "" {
+			return decision, fmt.Errorf("item %s needs a registry, and either username and password or auth", r.path)
+		}
+		d.Containerd.RegistryLogins = append(d.Containerd.RegistryLogins, login)
+		r.refuseRest(&decision)
+	}
+	return decision, nil
+}
 
 func noteRuntime(d *draft, value any) (verdict, error) {
 	decision := onlyContainerd

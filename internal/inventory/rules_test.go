@@ -136,7 +136,15 @@ _logfiles_max_size | 10Mi | 20Mi
 eviction_hard _hard_control_plane | {memory.available: 1Gi} | {memory.available: 2Gi}
 _custom_flags | [--a=b] | --a c
 node_taints | [a:NoSchedule] | [b:NoSchedule]
-slipway_waive | a | b
+slipway_waive _storage_class | a | b
+_exclusive cilium_debug _masquerade _firewall _prometheus _encryption _replacement _bpf_maps _remove _service_proxy _storageclass _monitoring | true | false
+_extra_vars | {a: b} | {a: c}
+_aggregation | low | maximum
+_tunnel_mode | vxlan | geneve
+_claim_root | /srv/a | /srv/b
+_reclaim_policy | Retain | Delete
+_container_registry | a.example | b.example/k8s
+_registry_auth | [{registry: a.example, username: a, password: b}] | [{registry: "https://a.example", auth: Yjpj}]
 ansible_ssh_args _common_args _ssh_extra_args | -J a.example | -J b.example
 `
 
@@ -183,8 +191,15 @@ func TestEveryVariableThatTakesEffectChangesTheCluster(t *testing.T) {
 			var results []string
 			for _, value := range values {
 				f := files{"hosts": "[kube_control_plane]\ncp\n[etcd]\ncp\n[kube_node]\ncp", "group_vars/all": openGates, "host_vars/cp": name + ": " + value}
-				if name == "cni_version" {
+				switch {
+				case name == "cni_version":
 					delete(f, "group_vars/all")
+				case name == "cilium_enable_bpf_masquerade":
+					f["group_vars/all"] = "{kube_network_plugin: cilium, kube_proxy_remove: true}"
+				case strings.HasPrefix(name, "cilium_"), name == "kube_proxy_remove":
+					f["group_vars/all"] = "{kube_network_plugin: cilium, cilium_encryption_enabled: true}"
+				case strings.HasPrefix(name, "kube_router_"):
+					f["group_vars/all"] = "kube_network_plugin: kube-router"
 				}
 				i := load(t, f)
 				for _, s := range i.Settings {
@@ -197,7 +212,7 @@ func TestEveryVariableThatTakesEffectChangesTheCluster(t *testing.T) {
 				result, err := json.Marshal([]any{i.Config, host.SSH.Password, host.SSH.BecomePassword, strings.TrimPrefix(i.KubeconfigCopy, dir)})
 				equal(t, err, nil)
 				results = append(results, string(result))
-				if !strings.Contains(name, "pass") {
+				if !strings.Contains(name, "pass") && name != "containerd_registry_auth" {
 					loadsBack(t, i)
 				}
 			}
@@ -205,6 +220,16 @@ func TestEveryVariableThatTakesEffectChangesTheCluster(t *testing.T) {
 				t.Errorf("%s and %s give the same cluster", values[0], values[1])
 			}
 		})
+	}
+}
+
+func TestARegistrysPasswordStaysOutOfTheManifest(t *testing.T) {
+	i := load(t, files{"group_vars/all": "containerd_registry_auth: [{registry: docker.io, username: nodes, password: 8642013}]"})
+	equal(t, i.Config.Cluster.Spec.Containerd.RegistryLogins, []spec.RegistryLogin{{Registry: "docker.io", Username: "nodes", Password: "8642013"}})
+	manifest, err := i.Config.YAML()
+	stored, _ := json.Marshal([]any{i.Config, i.Settings})
+	if err != nil || strings.Contains(string(manifest)+string(stored), "8642013") {
+		t.Errorf("%v: %s\n%s", err, manifest, stored)
 	}
 }
 

@@ -192,7 +192,7 @@ func (a *application) recordIntent(ctx context.Context) error {
 		}
 	}
 	if !a.PrepareOnly && !a.rotate {
-		status.KnowsWireGuard = status.KnowsWireGuard || !status.Started
+		status.KnowsWireGuard, status.KnowsAddons = status.KnowsWireGuard || !status.Started, status.KnowsAddons || !status.Started
 		status.Started, a.issuer = true, a.issuerFor(a.config)
 		// Only the control plane applies add-ons.
 		if len(a.where((*host).isChosen, (*host).isControlPlane)) > 0 {

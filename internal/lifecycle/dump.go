@@ -180,6 +180,10 @@ func (r *run) redactor() func([]byte) []byte {
 	if secret := r.entry.Keys.BackupStore.SecretAccessKey; secret != "" {
 		pairs = append(pairs, secret, removed)
 	}
+	for _, password := range r.entry.Keys.RegistryPasswords {
+		quoted, _ := json.Marshal(password) // as in containerd's config
+		pairs = append(pairs, string(quoted), `"`+removed+`"`, password, removed)
+	}
 	credential, _ := r.cloudCredential(r.entry.Config.Cluster.Spec) // one that cannot be read was given to no host
 	for _, secret := range credential.Secrets {
 		pairs = append(pairs, secret, removed)

@@ -106,7 +106,10 @@ func (a *application) reconcileFleet(ctx context.Context) error {
 		return nil
 	}
 	a.preview.Fleet.Validated = !a.Roll.CloudOnly
-	return a.awaitFleet(ctx)
+	if err := a.awaitFleet(ctx); err != nil || a.Roll.CloudOnly {
+		return err
+	}
+	return a.awaitOptionalAddons(ctx)
 }
 
 // rollAfterUpdate keeps in the preview the replacements of an earlier roll.

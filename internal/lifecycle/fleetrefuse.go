@@ -108,7 +108,7 @@ func (u *fleetUpdate) changedFixtures(running []runningRecipe) (changed []string
 	if i := slices.IndexFunc(running, runningRecipe.IsControlPlane); i >= 0 {
 		s := running[i].Spec
 		was.PodCIDR, was.ServiceClusterIPRange, was.ClusterDNSDomain = s.PodCIDR, s.ServiceClusterIPRange, s.ClusterDNSDomain
-		was.KubeControllerManager = s.KubeControllerManager
+		was.KubeControllerManager, was.KubeProxy = s.KubeControllerManager, s.KubeProxy
 		if s.Networking.Name() != was.Networking.Name() {
 			was.Networking = s.Networking
 		}

@@ -104,7 +104,7 @@ func terraformHasLeft(remains *cloud.Remains) bool {
 }
 
 func (u *fleetUpdate) read(ctx context.Context) (err error) {
-	if err := u.takeFleetBackupCredential(); err != nil {
+	if err := errors.Join(u.takeFleetBackupCredential(), u.takeRegistryPasswords(u.config.Cluster.Spec)); err != nil {
 		return err
 	}
 	request := u.fleet.request
@@ -187,6 +187,7 @@ func (u *fleetUpdate) noteIntent() (bool, error) {
 	status := &u.entry.Status
 	status.Cloud.CloudProject = u.fleet.account
 	status.Fleet = state.Fleet{Folder: u.fleet.folder.Folder, Target: u.target(), DefaultImages: u.inspection.DefaultImages}
+	status.KnowsAddons = true
 	status.Started, status.Begun, status.Software = true, &u.inspection.Request.Config, u.desired.Software
 	u.fleet.request = u.inspection.Request
 	u.fleet.request.DefaultImages = u.inspection.DefaultImages

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -131,28 +130,7 @@ func (r *run) nodesHealthy(hosts []*host) check {
 	})
 }
 
-const (
-	systemPods  = "/api/v1/namespaces/kube-system/pods"
-	addonRecord = "/api/v1/namespaces/kube-system/configmaps/" + nodeapi.AddonsRecord
-)
-
-// addonsApplied reports add-ons that are older than the state's.
-func (r *run) addonsApplied(ctx context.Context, api *kubeapi.Client) (problem.List, error) {
-	var record kubeapi.ConfigMap
-	if err := api.Get(ctx, addonRecord, &record); err != nil && !kubeapi.IsNotFound(err) {
-		return nil, err
-	}
-	if r.fleet != nil {
-		return r.liveAddonsApplied(ctx, record.Data["revision"])
-	}
-	if applied, _ := strconv.ParseInt(record.Data["generation"], 10, 64); applied >= r.entry.Status.AddonsGeneration { // 0 without a record
-		return nil, nil
-	}
-	if found := checkUnits(r.where((*host).isControlPlane, (*host).hasSession), nodeconfig.UnitAgent)(ctx); len(found) > 0 {
-		return found, nil
-	}
-	return problem.List{{Component: "add-ons", Cause: "no agent has applied their latest version yet", Next: "run " + r.command("update cluster")}}, nil
-}
+const systemPods = "/api/v1/namespaces/kube-system/pods"
 
 // dnsServes reports the pods of the cluster's DNS, unless one of them is ready.
 func dnsServes(ctx context.Context, api *kubeapi.Client) (problem.List, error) {
@@ -192,7 +170,7 @@ func blameNetworkPod(ctx context.Context, api *kubeapi.Client, h *host, found pr
 	if len(found) == 0 || !strings.Contains(found[0].Cause, "NetworkPluginNotReady") {
 		return found
 	}
-	pods, _, _ := kubeapi.List[kubeapi.Pod](ctx, api, systemPods, "k8s-app=calico-node") // the problem stands without them
+	pods, _, _ := kubeapi.List[kubeapi.Pod](ctx, api, systemPods, "k8s-app in (calico-node, cilium, kube-router)") // the problem stands without them
 	for _, pod := range pods {
 		if pod.Spec.NodeName == h.Name && pod.Problem() != "" {
 			return problem.List{podProblem(ctx, api, pod)}

@@ -42,7 +42,11 @@ func changedClusterSettings(was, is spec.ClusterSpec) (changed []string) {
 			changed = append(changed, describeFixed(name, was, is))
 		}
 	}
-	fixed("networking (kube_network_plugin)", was.Networking.Name(), is.Networking.Name())
+	if from, to := was.Networking.Name(), is.Networking.Name(); from != to {
+		changed = append(changed, describeFixed("networking (kube_network_plugin)", from, to)+
+			": pods on the two networks could not reach each other, and the nodes would keep the old one's routes and rules")
+	}
+	fixed("kubeProxy.enabled (kube_proxy_remove)", was.KubeProxy.On(), is.KubeProxy.On())
 	if was.Networking.Calico != nil && is.Networking.Calico != nil {
 		fixed("Calico's address pool", was.Networking.Calico.Pool(), is.Networking.Calico.Pool())
 	}

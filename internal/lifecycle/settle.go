@@ -42,7 +42,7 @@ func (a *application) settle(ctx context.Context) error {
 	servers := filter(hosts, (*host).isControlPlane)
 	dns := a.withAPI(dnsServes)
 	if len(servers) > 0 && !a.rotate {
-		dns = inOrder(a.withAPI(a.addonsApplied), dns)
+		dns = inOrder(faultsOf(a.withAPI(a.addonsApplied)), dns)
 	}
 	nodes := a.nodesReady(hosts)
 	if a.lacksPodNetwork() {
@@ -66,6 +66,11 @@ func (a *application) settle(ctx context.Context) error {
 		}
 		a.Display.Step("Checking %s", step.what)
 		if err := a.await(ctx, step.what, step.limit, hosts, step.check); err != nil {
+			return err
+		}
+	}
+	if len(servers) > 0 && !a.rotate && !a.Roll.CloudOnly {
+		if err := a.awaitOptionalAddons(ctx); err != nil {
 			return err
 		}
 	}

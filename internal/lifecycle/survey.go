@@ -29,7 +29,7 @@ func (a *application) survey(ctx context.Context) error {
 		return err
 	}
 	cluster := a.config.Cluster.Spec
-	if err := errors.Join(a.refuseUnsafeSpec(), a.takeBackupCredential(cluster)); err != nil {
+	if err := errors.Join(a.refuseUnsafeSpec(), a.takeBackupCredential(cluster), a.takeRegistryPasswords(cluster)); err != nil {
 		return err
 	}
 	a.describe(a.restore == nil)
@@ -77,6 +77,9 @@ func (a *application) chooseConfig(ctx context.Context) error {
 		if err := a.chooseForRestore(); err != nil {
 			return err
 		}
+	}
+	if a.entry != nil && a.entry.Status.Started && !a.entry.Status.KnowsAddons {
+		a.config.Cluster.Spec = a.config.Cluster.Spec.WithoutDefaultAddons()
 	}
 	a.chooseSource(a.config.Cluster.Spec)
 	switch {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/slipway/slipway/internal/addons"
 	"github.com/slipway/slipway/internal/kubeapi"
+	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/nodeconfig"
 	"github.com/slipway/slipway/internal/preflight"
 	"github.com/slipway/slipway/internal/problem"
@@ -211,7 +211,7 @@ func (r *run) runningSpec() spec.ClusterSpec { return r.entry.Status.Begun.Clust
 // systemPodProblems reports the add-ons, and the pods that are marked as critical to the cluster.
 func (r *run) systemPodProblems(ctx context.Context, api *kubeapi.Client) (problem.List, error) {
 	found, err := r.addonsApplied(ctx, api)
-	if err != nil || len(found) > 0 {
+	if faults, _ := found.Split(); err != nil || len(faults) > 0 {
 		return found, err
 	}
 	pods, _, err := kubeapi.List[kubeapi.Pod](ctx, api, systemPods, "")
@@ -224,7 +224,7 @@ func (r *run) systemPodProblems(ctx context.Context, api *kubeapi.Client) (probl
 		ended := pod.Metadata.DeletionTimestamp != "" || pod.Status.Phase == "Succeeded" || pod.Status.Phase == "Failed"
 		if critical && !ended && pod.Problem() != "" {
 			// An add-on that nodes do without gets one warning, however many pods it has.
-			if optional := pod.Metadata.Labels[addons.OptionalLabel]; !warned[optional] {
+			if optional := pod.Metadata.Labels[nodeapi.OptionalLabel]; !warned[optional] {
 				p := podProblem(ctx, api, pod)
 				p.Warning, warned[optional] = optional != "", optional != ""
 				found = append(found, p)

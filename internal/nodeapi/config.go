@@ -1,7 +1,6 @@
 package nodeapi
 
 import (
-	"encoding/json"
 	"io/fs"
 	"net/netip"
 	"path"
@@ -186,6 +185,8 @@ type AgentConfig struct {
 	PathMTU int `json:"pathMTU,omitempty"`
 	// VLAN says that VLANPath describes where Address comes from.
 	VLAN bool `json:"vlan,omitempty"`
+	// Metrics says that the agent serves them, on PortAgentMetrics.
+	Metrics bool `json:"metrics,omitempty"`
 }
 
 // BalancerConfig is the content of BalancerConfigPath.
@@ -196,15 +197,3 @@ type BalancerConfig struct {
 	// Local is the endpoint on this machine, which is preferred while it is ready.
 	Local string `json:"local,omitempty"`
 }
-
-// Addons is the content of AddonsPath.
-type Addons struct {
-	Format     int               `json:"format"`
-	Generation int64             `json:"generation"`
-	Revision   string            `json:"revision"`
-	Objects    []json.RawMessage `json:"objects"`
-}
-
-// AddonsRecord names the ConfigMap in kube-system that says which add-ons are
-// applied, and the Lease that an agent holds while it applies them.
-const AddonsRecord = "slipway-addons"

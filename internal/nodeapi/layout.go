@@ -60,8 +60,10 @@ const (
 	PortAgentHealth       = 6445
 	PortIssuer            = 6446
 	PortCloudController   = 6447
+	PortAgentMetrics      = 6448
 	PortEtcdClient        = 2379
 	PortEtcdPeer          = 2380
+	PortEtcdMetrics       = 2381
 	PortKubeletHealth     = 10248
 	PortProxyMetrics      = 10249
 	PortKubelet           = 10250

@@ -16,7 +16,7 @@ func (b *builder) agent() {
 	m := b.machine
 	config := nodeapi.AgentConfig{
 		Format: nodeapi.Format, Name: m.Name, Address: m.Address, ControlPlane: m.Has(spec.RoleControlPlane), Etcd: m.Has(spec.RoleEtcd),
-		Pull: b.pull != nil,
+		Pull: b.pull != nil, Metrics: b.Spec.Monitoring.On(),
 	}
 	after := []string{UnitFirewall}
 	var groups []string

@@ -51,7 +51,7 @@ func (b *builder) containerd() {
 
 		`plugins."io.containerd.nri.v1.nri".socket_path`: path.Join(nriDir, "nri.sock"),
 
-		criImages + "pinned_images.sandbox":   b.Software.Images[assets.Pause],
+		criImages + "pinned_images.sandbox":   b.Image(b.Software.Images[assets.Pause]),
 		criImages + "registry.config_path":    registryDir,
 		criRuntime + "restrict_oom_score_adj": traits.FixedLimits,
 		criRuntime + "disable_apparmor":       traits.AppArmorUnusable,
@@ -60,7 +60,7 @@ func (b *builder) containerd() {
 		criRuntime + "containerd.runtimes.runc.options.SystemdCgroup": true,
 	}
 	pluginDirs := []string{b.asset(assets.CNIPlugins).BinDir(), sharedPluginDir}
-	if b.Spec.Networking.Builtin == nil {
+	if b.Spec.Networking.Builtin == nil && b.Spec.Networking.KubeRouter == nil {
 		slices.Reverse(pluginDirs)
 	}
 	if strings.HasPrefix(containerd.Version, "2.0.") {
@@ -68,6 +68,7 @@ func (b *builder) containerd() {
 	} else {
 		settings[criRuntime+"cni.bin_dirs"] = pluginDirs
 	}
+	b.registryLogins(settings)
 	config := b.file(path.Join(nodeapi.ConfigDir, "containerd.toml"), 0o600, b.containerdTOML(settings))
 	b.registryMirrors()
 

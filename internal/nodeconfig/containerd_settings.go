@@ -17,10 +17,11 @@ const registryDir = "/etc/containerd/certs.d"
 // registryMirrors writes files that containerd reads at each pull.
 func (b *builder) registryMirrors() {
 	c := b.Spec.Containerd
-	for _, registry := range slices.Sorted(maps.Keys(c.RegistryMirrors)) {
+	mirrors := c.Mirrors()
+	for _, registry := range slices.Sorted(maps.Keys(mirrors)) {
 		content := generatedNotice
-		for i, url := range c.RegistryMirrors[registry] {
-			if slices.Index(c.RegistryMirrors[registry], url) < i {
+		for i, url := range mirrors[registry] {
+			if slices.Index(mirrors[registry], url) < i {
 				continue // TOML allows a table once.
 			}
 			content += fmt.Sprintf("\n[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\n", url)
@@ -29,6 +30,14 @@ func (b *builder) registryMirrors() {
 			}
 		}
 		b.file(path.Join(registryDir, strings.Replace(registry, "*", "_default", 1), "hosts.toml"), 0o644, content)
+	}
+}
+
+// registryLogins are used for a registry and for a mirror alike, where a pod brings none of its own.
+func (b *builder) registryLogins(settings object) {
+	for _, login := range b.Spec.Containerd.RegistryLogins {
+		key := fmt.Sprintf("%sregistry.configs.%q.auth.", criImages, login.Host())
+		settings[key+"username"], settings[key+"password"] = login.Username, b.Keys.RegistryPasswords[login.Host()]
 	}
 }
 

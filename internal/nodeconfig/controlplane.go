@@ -165,9 +165,8 @@ func (b *builder) controllers() {
 // so is never newer than the server it reaches.
 func (b *builder) controller(name, description string, port uint16, own flags) {
 	user := b.user(name, "system:"+name)
-	serving := b.certificate(name+"-server", pki.Profile{
-		CA: pki.KubernetesCA, CommonName: name, Addresses: []netip.Addr{loopback}, Server: true,
-	})
+	listen, called := b.metricsAddresses()
+	serving := b.certificate(name+"-server", pki.Profile{CA: pki.KubernetesCA, CommonName: name, Addresses: called, Server: true})
 	kubeconfig := b.jsonFile(name+".kubeconfig", b.kubeconfig(nodeapi.PortAPI, user))
 	options := flags{
 		"kubeconfig":                 kubeconfig,
@@ -175,7 +174,7 @@ func (b *builder) controller(name, description string, port uint16, own flags) {
 		"authorization-kubeconfig":   kubeconfig,
 		"authentication-skip-lookup": true,
 		"client-ca-file":             user.bundle,
-		"bind-address":               loopback,
+		"bind-address":               listen,
 		"tls-cert-file":              serving.certificate,
 		"tls-private-key-file":       serving.key,
 		"profiling":                  false,

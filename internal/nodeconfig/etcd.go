@@ -66,6 +66,10 @@ func (b *builder) etcd() {
 		// Unlike a mount unit that has failed, this is tried again until a late volume is there.
 		mount = []string{"ExecStartPre=" + nodeapi.AgentPath + " mount-etcd"}
 	}
+	metrics := map[string]string{}
+	if b.Spec.Monitoring.On() {
+		metrics["listen-metrics-urls"] = "http://" + endpoint(m.Address, nodeapi.PortEtcdMetrics)
+	}
 	b.directory(nodeapi.EtcdDataDir, 0o700)
 	b.service(service{
 		Unit:        nodeapi.Unit{Name: UnitEtcd},
@@ -90,7 +94,7 @@ func (b *builder) etcd() {
 			"feature-gates":               "InitialCorruptCheck=true",
 			// The API server's watch cache needs these to answer consistent reads.
 			"watch-progress-notify-interval": "5s",
-		}.command(b.program(assets.Etcd)),
+		}.with(struct{}{}, metrics).command(b.program(assets.Etcd)),
 		serviceLines: append(mount,
 			"Type=notify",
 			"EnvironmentFile=-"+nodeapi.EtcdBootstrapPath,

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slipway/slipway/internal/machine"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/spec"
 )
@@ -50,9 +49,13 @@ func (b *builder) firewall() {
 	// Masqueraded, a pod would pass for its node.
 	podsToEtcd := fmt.Sprintf("ip saddr %s ip daddr @core tcp dport { %d, %d } drop", pods, nodeapi.PortEtcdClient, nodeapi.PortEtcdPeer)
 	if b.machine.IsNode() && b.Spec.Networking.Builtin == nil {
-		// Calico guards its own overlay, and masquerades.
+		// The add-on masquerades.
 		input, forward = append(input, kubelet+" ip saddr "+pods+" accept"), []string{podsToEtcd}
 		clusterOnly(kubelet)
+		for _, overlay := range b.unguardedOverlay() {
+			clusterOnly(overlay)
+			forward = append(forward, "ip saddr "+pods+" ip daddr @"+nodeapi.FirewallNodeSet+" "+overlay+" drop")
+		}
 	} else if b.machine.IsNode() {
 		podDevices := `{ "` + strings.Join(b.podDevices(), `", "`) + `" }`
 		overlay := fmt.Sprintf("udp dport %d", nodeapi.PortVXLAN)
@@ -96,7 +99,7 @@ func (b *builder) firewall() {
 		}
 	}
 	chain("uplink", "filter", "prerouting", -150, b.uplinkRules())
-	chain("input", "filter", "input", -10, input)
+	chain("input", "filter", "input", -10, append(input, b.metricsRules()...))
 	chain("forward", "filter", "forward", -10, forward)
 	chain("postrouting", "nat", "postrouting", 110, postrouting)
 	if b.tunnels {
@@ -118,38 +121,4 @@ func (b *builder) firewall() {
 		unitLines: []string{"After=nftables.service"},
 		command:   []string{"/usr/bin/env", "nft", "-f", nodeapi.FirewallPath},
 	})
-}
-
-// Port is a port that a machine must have free.
-type Port struct {
-	Number   uint16
-	Protocol string
-	Unit     string
-	// Open says that other machines connect to it.
-	Open bool
-}
-
-// Ports returns the ports on which a machine's services listen.
-func Ports(m machine.Machine) []Port {
-	var ports []Port
-	if m.Has(spec.RoleControlPlane) {
-		ports = append(ports,
-			Port{nodeapi.PortAPI, "tcp", UnitAPIServer, true},
-			Port{nodeapi.PortIssuer, "tcp", UnitAgent, true},
-			Port{nodeapi.PortControllerManager, "tcp", UnitControllerManager, false},
-			Port{nodeapi.PortScheduler, "tcp", UnitScheduler, false})
-	}
-	if m.Has(spec.RoleEtcd) {
-		ports = append(ports, Port{nodeapi.PortEtcdClient, "tcp", UnitEtcd, true}, Port{nodeapi.PortEtcdPeer, "tcp", UnitEtcd, true})
-	}
-	if m.IsNode() {
-		ports = append(ports,
-			Port{nodeapi.PortKubelet, "tcp", UnitKubelet, true},
-			Port{nodeapi.PortKubeletHealth, "tcp", UnitKubelet, false},
-			Port{nodeapi.PortProxyMetrics, "tcp", UnitProxy, false},
-			Port{nodeapi.PortProxyHealth, "tcp", UnitProxy, false},
-			Port{nodeapi.PortBalancer, "tcp", UnitBalancer, false},
-			Port{nodeapi.PortVXLAN, "udp", UnitAgent, true})
-	}
-	return append(ports, Port{nodeapi.PortAgentHealth, "tcp", UnitAgent, false})
 }

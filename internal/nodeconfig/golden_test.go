@@ -205,3 +205,29 @@ func TestGolden(t *testing.T) {
 		}
 	}
 }
+
+func TestWithoutMonitoringNothingMoreListens(t *testing.T) {
+	for line, want := range map[string]bool{"monitoring: {}": true, "monitoring: {enabled: false}": false} {
+		config := toJSON(configOf("cp", machine.Traits{Firewall: machine.UFW}, line))
+		for _, part := range []string{"0.0.0.0", ":2381", "slipway-6448", "slipway-10259", `\"metrics\"`} {
+			if strings.Contains(strings.ReplaceAll(config, "224.0.0.0", ""), part) != want {
+				t.Errorf("%s: %s is there: %v", line, part, !want)
+			}
+		}
+	}
+}
+
+func TestOtherNetworks(t *testing.T) {
+	for settings, want := range map[string]struct{ has, lacks []string }{
+		"networking: {cilium: {tunnel: geneve}}\n  kubeProxy: {enabled: false}": {[]string{"udp dport 6081 drop", "slipway-4240", "rp_filter"}, []string{"kube-proxy.service", "8472", "ip_vs", "10249"}},
+		"networking: {kuberouter: {}}\n  kubeProxy: {enabled: false}":           {[]string{"tcp dport 179 drop", "meta l4proto 4 drop", "ip_vs"}, []string{"kube-proxy.service", "masquerade"}},
+		"networking: {cni: {}}": {[]string{"kube-proxy.service", "/opt/cni/bin"}, []string{"8472", "masquerade"}},
+	} {
+		config := toJSON(configOf("worker", machine.Traits{Firewall: machine.UFW}, settings))
+		for _, part := range slices.Concat(want.has, want.lacks) {
+			if strings.Contains(config, part) != slices.Contains(want.has, part) {
+				t.Errorf("%s: wrong about %q", settings, part)
+			}
+		}
+	}
+}

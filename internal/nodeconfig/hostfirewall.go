@@ -6,19 +6,14 @@ import (
 
 	"github.com/slipway/slipway/internal/machine"
 	"github.com/slipway/slipway/internal/nodeapi"
-	"github.com/slipway/slipway/internal/spec"
 )
 
 // hostFirewall opens the cluster's ports in the firewall that the machine came
 // with, which stays on. Slipway's own rules then narrow who may use them.
 func (b *builder) hostFirewall() {
-	var open []Port
-	for _, port := range Ports(b.machine) {
-		if calico := b.Spec.Networking.Calico; calico != nil && port.Number == nodeapi.PortVXLAN {
-			open = append(open, calicoPorts(*calico)...)
-		} else if port.Open {
-			open = append(open, port)
-		}
+	open := slices.DeleteFunc(Ports(b.Spec, b.machine), func(port Port) bool { return !port.Open })
+	if b.machine.IsNode() {
+		open = append(open, networkPorts(b.Spec.Networking)...)
 	}
 	if b.tunnels {
 		open = append(open, Port{nodeapi.PortWireGuard, "udp", UnitWireGuard, true})
@@ -43,7 +38,7 @@ func (b *builder) ufw(open []Port) {
 			Undo: []string{"ufw", "delete", "allow", name},
 		})
 	}
-	if b.machine.IsNode() && (b.usesIPVS() || b.Spec.KubeDNS.NodeLocalDNS.Enabled) {
+	if b.machine.IsNode() && (b.Spec.UsesIPVS() || b.Spec.KubeDNS.NodeLocalDNS.Enabled) {
 		// Then Services and DNS are addresses of the node itself.
 		b.config.Adjustments = append(b.config.Adjustments, nodeapi.Adjustment{
 			Name: "allow pod range " + b.Spec.PodCIDR + " in ufw",
@@ -78,9 +73,7 @@ func (b *builder) firewalld(open []Port) {
 	if b.machine.IsNode() {
 		add("allow pod range", "trusted", "source", b.Spec.PodCIDR)
 	}
-	if calico := b.Spec.Networking.Calico; calico != nil && b.machine.IsNode() {
-		if _, ipip := calico.Encapsulation(); ipip != spec.Never {
-			add("allow protocol", b.machine.Traits.FirewalldZone, "protocol", "4")
-		}
+	if b.machine.IsNode() && b.Spec.Networking.UsesIPInIP() {
+		add("allow protocol", b.machine.Traits.FirewalldZone, "protocol", "4")
 	}
 }

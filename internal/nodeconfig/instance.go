@@ -34,6 +34,7 @@ func (r Recipe) For(instance Instance) nodeapi.Config {
 	if !r.IsControlPlane() {
 		cluster.Keys = pki.Keys{Authorities: map[string][]pki.KeyPair{pki.KubernetesCA: {{Certificate: r.CA}}}}
 	}
+	cluster.Keys.RegistryPasswords = r.RegistryPasswords
 	if instance.APIBalancer != "" {
 		cluster.APINames = append(cluster.APINames, strings.ToLower(instance.APIBalancer))
 	}

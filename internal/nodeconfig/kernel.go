@@ -20,11 +20,11 @@ func (b *builder) kernel() {
 	var lines, touchedByOthers []string
 	if b.machine.IsNode() {
 		b.config.Modules = Modules()
-		if b.usesIPVS() {
+		if b.Spec.UsesIPVS() {
 			// The kernel loads the scheduler's module itself.
 			b.config.Modules = append(b.config.Modules, nodeapi.Module{Name: "ip_vs", Evidence: "/proc/net/ip_vs"})
 		}
-		lines = []string{"net.ipv4.ip_forward=1", "net.bridge.bridge-nf-call-iptables=1"}
+		lines = append([]string{"net.ipv4.ip_forward=1", "net.bridge.bridge-nf-call-iptables=1"}, b.networkSysctls()...)
 		touchedByOthers = []string{"net.ipv4.conf.all.route_localnet"}
 	}
 	if b.machine.IsNode() && !b.machine.Traits.SharedKernel {

@@ -188,6 +188,9 @@ func (b *builder) proxy() {
 	if b.machine.Traits.SharedKernel {
 		config["conntrack"] = object{"maxPerCore": 0}
 	}
+	if b.Spec.Monitoring.On() {
+		config["metricsBindAddress"] = endpoint(netip.IPv4Unspecified(), nodeapi.PortProxyMetrics)
+	}
 	configure(config, b.Spec.KubeProxy, b.Spec.KubeProxy.ExtraConfig)
 	b.service(service{
 		Unit: nodeapi.Unit{

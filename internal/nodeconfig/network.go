@@ -1,18 +1,16 @@
 package nodeconfig
 
 import (
+	"fmt"
 	"net/netip"
 	"path"
 
 	"github.com/slipway/slipway/internal/assets"
 	"github.com/slipway/slipway/internal/nodeapi"
-	"github.com/slipway/slipway/internal/spec"
 )
 
 // sharedPluginDir is where networks other than the built-in one put their CNI plugins.
 const sharedPluginDir = "/opt/cni/bin"
-
-func (b *builder) usesIPVS() bool { return b.Spec.KubeProxy.ProxyMode == spec.ProxyIPVS }
 
 // network prepares a node for the spec's choice of pod network, service proxy and DNS.
 func (b *builder) network() {
@@ -21,10 +19,15 @@ func (b *builder) network() {
 			b.directory(folder, 0o755)
 		}
 	}
-	if b.Spec.Networking.CNI != nil {
+	if b.Spec.Networking.CNI != nil || b.Spec.Networking.Cilium != nil {
 		b.directory(sharedPluginDir, 0o755)
 	}
-	if b.usesIPVS() {
+	if b.Spec.Networking.Cilium != nil {
+		b.directory("/run/cilium", 0o755)
+		// systemd gives each new device the distribution's setting, unless a pattern here says otherwise.
+		b.file("/etc/sysctl.d/99-zz-slipway-cilium.conf", 0o644, generatedNotice+"-net.ipv4.conf.lxc*.rp_filter = 0\n-net.ipv4.conf.cilium_*.rp_filter = 0\n")
+	}
+	if b.Spec.UsesIPVS() {
 		proxy := b.link(path.Join(nodeapi.SoftwareDir, "bin", assets.KubeProxy), b.program(assets.KubeProxy))
 		b.config.Adjustments = append(b.config.Adjustments, nodeapi.Adjustment{
 			Name: "leave the kernel's IPVS table to kube-proxy", Do: []string{"true"}, Undo: []string{proxy, "--cleanup"},
@@ -56,21 +59,33 @@ func (b *builder) podDevices() []string {
 	if b.Spec.Networking.Calico != nil {
 		return []string{"cali*", "tunl0", "vxlan.calico", "wireguard.cali"}
 	}
+	if b.Spec.Networking.Cilium != nil {
+		return []string{"cilium_*", "lxc*"}
+	}
+	if b.Spec.Networking.KubeRouter != nil {
+		return []string{"kube-bridge", "kube-dummy-if", "tun-*", "tunl0"}
+	}
 	if b.tunnels {
 		return []string{nodeapi.BridgeDevice, nodeapi.VXLANDevice, nodeapi.WireGuardDevice}
 	}
 	return []string{nodeapi.BridgeDevice, nodeapi.VXLANDevice}
 }
 
-// calicoPorts returns the ports on which Calico's nodes talk to each other.
-func calicoPorts(calico spec.Calico) []Port {
-	const unit = "calico-node"
-	ports := []Port{{179, "tcp", unit, true}}
-	if vxlan, _ := calico.Encapsulation(); vxlan != spec.Never {
-		ports = []Port{{4789, "udp", unit, true}}
+// unguardedOverlay returns matches for what a network add-on takes from anyone. Calico guards its own.
+func (b *builder) unguardedOverlay() (matches []string) {
+	switch network := b.Spec.Networking; {
+	case network.Cilium != nil:
+		return []string{fmt.Sprintf("udp dport %d", network.Ports()[0].Number)}
+	case network.KubeRouter != nil:
+		return []string{fmt.Sprintf("tcp dport %d", network.Ports()[0].Number), "meta l4proto 4"}
 	}
-	if calico.WireguardEnabled {
-		ports = append(ports, Port{51820, "udp", unit, true})
+	return nil
+}
+
+// networkSysctls keep a distribution's filter on reverse paths from dropping pods' packets.
+func (b *builder) networkSysctls() []string {
+	if b.Spec.Networking.Cilium != nil {
+		return []string{"net.ipv4.conf.all.rp_filter=0"}
 	}
-	return ports
+	return nil
 }

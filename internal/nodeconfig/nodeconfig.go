@@ -69,7 +69,9 @@ func For(cluster Cluster, m machine.Machine, taints []string) nodeapi.Config {
 		b.network()
 		b.balancer()
 		b.kubelet(taints)
-		b.proxy()
+		if b.Spec.KubeProxy.On() {
+			b.proxy()
+		}
 	}
 	b.agent()
 	b.fileAssets()

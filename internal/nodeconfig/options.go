@@ -11,8 +11,8 @@ import (
 	"github.com/slipway/slipway/internal/spec"
 )
 
-// tagged yields the fields of a component's settings that are set, by the name in a tag.
-func tagged(settings any, tag string) iter.Seq2[string, any] {
+// Tagged yields the fields of a component's settings that are set, by the name in a tag.
+func Tagged(settings any, tag string) iter.Seq2[string, any] {
 	return func(yield func(string, any) bool) {
 		for field, value := range reflect.ValueOf(settings).Fields() {
 			name := field.Tag.Get(tag)
@@ -37,7 +37,7 @@ func plain(value any) any {
 
 // with adds the flags that a component's settings ask for, and its extra ones.
 func (f flags) with(settings any, extra map[string]string) flags {
-	for name, value := range tagged(settings, "flag") {
+	for name, value := range Tagged(settings, "flag") {
 		switch value := value.(type) {
 		case []string:
 			f[name] = strings.Join(value, ",")
@@ -64,7 +64,7 @@ func pairs[V any](entries map[string]V) (lines []string) {
 
 // configure sets the keys that a component's settings ask for, and its extra ones.
 func configure(config object, settings any, extra spec.Values) {
-	for path, value := range tagged(settings, "config") {
+	for path, value := range Tagged(settings, "config") {
 		keys := strings.Split(path, ".")
 		for _, key := range slices.Backward(keys) {
 			value = object{key: value}

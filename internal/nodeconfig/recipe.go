@@ -11,6 +11,7 @@ import (
 
 	"github.com/slipway/slipway/internal/assets"
 	"github.com/slipway/slipway/internal/machine"
+	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/pki"
 	"github.com/slipway/slipway/internal/pull"
 	"github.com/slipway/slipway/internal/spec"
@@ -33,11 +34,13 @@ type Recipe struct {
 	Keys   string            `json:"keys,omitempty"`
 	Labels map[string]string `json:"labels"`
 	Taints []string          `json:"taints,omitempty"`
+	// RegistryPasswords are those of the spec's logins, which every node needs.
+	RegistryPasswords map[string]string `json:"registryPasswords,omitempty"`
 }
 
 // What marks the role of a Node.
 const (
-	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	ControlPlaneLabel = nodeapi.ControlPlaneLabel
 	WorkerLabel       = "node-role.kubernetes.io/node"
 )
 
@@ -53,7 +56,7 @@ func NewRecipe(cluster Cluster, config spec.Config, group spec.InstanceGroup, ar
 	host := group.Complete(spec.Host{})
 	r := Recipe{
 		Format: pull.Format, ClusterID: cluster.ID, ClusterName: cluster.Name, Group: host.Group, Roles: host.Roles,
-		CA: cluster.Keys.Bundle(pki.KubernetesCA), Labels: map[string]string{}, Taints: host.Taints,
+		CA: cluster.Keys.Bundle(pki.KubernetesCA), Labels: map[string]string{}, Taints: host.Taints, RegistryPasswords: cluster.Keys.RegistryPasswords,
 		Software: assets.Selection{Images: map[string]string{assets.Pause: cluster.Software.Images[assets.Pause]}},
 	}
 	r.Spec = nodeSettings(config.SpecFor(host), r.IsControlPlane())
@@ -70,7 +73,7 @@ func NewRecipe(cluster Cluster, config spec.Config, group spec.InstanceGroup, ar
 
 	needed := append(GroupComponents(group), assets.ContainerdStatic, assets.Agent)
 	for _, asset := range cluster.Software.Assets {
-		if asset.Arch == arch && (asset.Image != "" || slices.Contains(needed, asset.Component)) {
+		if asset.Arch == arch && (loadsImage(config.Cluster.Spec, asset) || slices.Contains(needed, asset.Component)) {
 			r.Software.Assets = append(r.Software.Assets, asset)
 		}
 	}
@@ -89,13 +92,24 @@ func nodeSettings(s spec.ClusterSpec, controlPlane bool) spec.ClusterSpec {
 		SysctlParameters: s.SysctlParameters, FileAssets: s.FileAssets, Hooks: s.Hooks,
 		KubeDNS: spec.KubeDNS{UpstreamNameservers: s.KubeDNS.UpstreamNameservers},
 	}
-	kept.Containerd.Version, kept.Containerd.Runc = "", spec.Runc{}
+	kept.Containerd.Version, kept.Containerd.Runc, kept.Containerd.RegistryLogins = "", spec.Runc{}, nil
+	for _, login := range s.Containerd.RegistryLogins {
+		kept.Containerd.RegistryLogins = append(kept.Containerd.RegistryLogins, spec.RegistryLogin{Registry: login.Registry, Username: login.Username})
+	}
+	kept.Assets.ContainerRegistry, kept.Assets.ContainerProxy = s.Assets.ContainerRegistry, s.Assets.ContainerProxy
+	if !s.Monitoring.On() {
+		kept.Monitoring = s.Monitoring
+	}
 	if cache := s.KubeDNS.NodeLocalDNS; cache.Enabled {
 		kept.KubeDNS.NodeLocalDNS = spec.NodeLocalDNS{Enabled: true, LocalIP: cache.Address()}
 	}
 	if calico := s.Networking.Calico; calico != nil {
 		kept.Networking.Calico = &spec.Calico{EncapsulationMode: "none", WireguardEnabled: calico.WireguardEnabled}
 		kept.Networking.Calico.VXLANMode, kept.Networking.Calico.IPIPMode = calico.Encapsulation()
+	} else if cilium := s.Networking.Cilium; cilium != nil {
+		kept.Networking.Cilium = &spec.Cilium{Tunnel: cilium.Tunnel, EnableEncryption: cilium.EnableEncryption}
+	} else if s.Networking.KubeRouter != nil {
+		kept.Networking.KubeRouter = &spec.KubeRouter{}
 	} else if kept.Networking.CNI = s.Networking.CNI; kept.Networking.CNI == nil {
 		kept.Networking.Builtin = &spec.BuiltinNetworking{}
 	}

@@ -77,7 +77,7 @@ func (b *builder) program(component string) string { return b.asset(component).P
 
 func (b *builder) software() {
 	b.config.Programs = Programs(b.machine)
-	if b.machine.IsNode() && b.usesIPVS() {
+	if b.machine.IsNode() && b.Spec.UsesIPVS() {
 		b.config.Programs = append(b.config.Programs, nodeapi.Program{Name: "ipset", Package: "ipset"})
 	}
 	for i := range b.config.Programs {
@@ -88,7 +88,8 @@ func (b *builder) software() {
 		needed = append(needed, assets.CloudController)
 	}
 	for _, asset := range b.Software.Assets {
-		isImage := asset.Image != "" && b.machine.IsNode()
+		// A recipe holds only the archives that its machines load.
+		isImage := b.machine.IsNode() && (loadsImage(b.Spec, asset) || b.pull != nil && asset.Image != "")
 		if asset.Arch == b.machine.Traits.Arch && (isImage || slices.Contains(needed, asset.Component)) {
 			b.config.Assets = append(b.config.Assets, OnNode(asset))
 		}

@@ -25,6 +25,8 @@ type Keys struct {
 	// CloudCredential is the cluster's own login to its cloud, in that cloud's form.
 	// It is not the operator's, and only a rotation replaces it.
 	CloudCredential []byte `json:"cloudCredential,omitempty"`
+	// RegistryPasswords holds those with which nodes pull images, by host.
+	RegistryPasswords map[string]string `json:"registryPasswords,omitempty"`
 }
 
 // StoreCredential opens an S3 bucket.

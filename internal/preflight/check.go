@@ -204,7 +204,10 @@ func (c checker) ownership() bool {
 }
 
 func (c checker) ports() {
-	for _, port := range nodeconfig.Ports(c.Machine) {
+	if network := c.cluster.Spec.Networking; c.Machine.IsNode() && c.Machine.Traits.Firewall == machine.UFW && (network.KubeRouter != nil || network.CNI != nil) {
+		c.report(true, "firewall", "ufw is on, and Slipway cannot open it for all that the network "+network.Name()+" sends", "admit the other nodes with `ufw allow from RANGE`")
+	}
+	for _, port := range nodeconfig.Ports(c.cluster.Spec, c.Machine) {
 		for _, l := range c.Facts.listeners {
 			// The kernel keeps 15 letters of a process's name.
 			ours := c.Facts.Identity.ClusterID != "" && (strings.HasPrefix(port.Unit, l.process) || l.process == "slipway-node")

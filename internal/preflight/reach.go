@@ -43,7 +43,7 @@ func paths(hosts []Host, i int) map[string]path {
 		if m.Server.VLAN != nil && !to.Running {
 			continue
 		}
-		port := int(nodeconfig.Ports(m)[0].Number)
+		port := int(nodeconfig.Ports(spec.ClusterSpec{}, m)[0].Number)
 		standIn := m.Traits.Firewall != ""
 		if to.Running {
 			// Of a member's ports, only the API is open to a host that has yet to join.

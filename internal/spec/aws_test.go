@@ -242,11 +242,10 @@ func TestStoredFieldsOfAWSLoad(t *testing.T) {
 
 	var elsewhere Config
 	equal(t, json.Unmarshal([]byte(strings.Replace(text, `"aws"`, `"openstack"`, 1)), &elsewhere), nil)
+	// Before cni could be had there, it could be waived.
+	elsewhere.Cluster.Spec.Waive = []string{"spec.networking.cni"}
 	elsewhere.SetDefaults()
 	equal(t, elsewhere.Cluster.Spec.Networking.Name(), "builtin")
-	loaded, err := elsewhere.Reload()
-	equal(t, err, nil)
-	wantError(t, loaded.Refusals(), "spec.networking.cni")
 }
 
 func TestAGroupAloneIsReadForItsCluster(t *testing.T) {

@@ -82,7 +82,7 @@ func TestCloudFaultsHaveTheirPlace(t *testing.T) {
 		{"#cluster", "dnsZone: example.org", "f:19: spec.dnsZone: the record api.demo.example.com is not in the zone"},
 		{"#cluster", "api: {loadBalancer: {type: public}}", "f:19: spec.api.loadBalancer.type"},
 		{"#cluster", "cloudLabels: {slipway-key: a}", "f:19: spec.cloudLabels.slipway-key"},
-		{"#cluster", "networking: {calico: {encapsulationMode: none}}", "f:19: spec.networking.calico: Neutron drops"},
+		{"#cluster", "networking: {calico: {encapsulationMode: none}}", "f:19: spec.networking.calico: Neutron's routers"},
 		{"externalNetwork: public", "externalSubnet: s", "f:17: spec.cloudConfig.openstack.router.externalSubnet: needs the network"},
 		{"externalNetwork: public", "dnsServers: dns.example", "f:17: spec.cloudConfig.openstack.router.dnsServers"},
 		{"#openstack", "monitor: {timeout: 1m}", "f:18: spec.cloudConfig.openstack.monitor.timeout: 60s is longer"},
@@ -106,9 +106,9 @@ func TestCloudFaultsHaveTheirPlace(t *testing.T) {
 }
 
 func TestACloudsSpecIsStoredBeforeItCanBeBuilt(t *testing.T) {
-	unfinished := onOpenStack(t, "#cluster", "networking: {cilium: {}}", "instanceGroup: cp", "instanceGroup: later")
+	unfinished := onOpenStack(t, "#cluster", "networking: {weave: {}}", "instanceGroup: cp", "instanceGroup: later")
 	equal(t, unfinished.CheckStorable(), nil)
-	wantError(t, unfinished.Check(), "spec.networking.cilium", `"later"`)
+	wantError(t, unfinished.Check(), "spec.networking.weave", `"later"`)
 	wantError(t, onOpenStack(t, "#cluster", "sshaccess: []").CheckStorable(), "unknown field")
 	wantError(t, onOpenStack(t, "subnets: [b]", "subnets: [c]").CheckStorable(), "no subnet")
 }

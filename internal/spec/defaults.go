@@ -53,10 +53,10 @@ func (c *Config) SetDefaults() {
 	s.KubeProxy.ProxyMode = cmp.Or(s.KubeProxy.ProxyMode, ProxyIPTables)
 
 	versions := []*string{&s.KubernetesVersion, &s.Containerd.Version, &s.Containerd.Runc.Version}
-	if s.Networking.Calico != nil || s.Networking.Builtin != nil {
+	if s.dropWaived(); len(s.Networking.chosen()) > 1 {
 		s.Networking.CNI = nil
 	}
-	if s.Networking.Calico == nil && s.Networking.CNI == nil {
+	if s.Networking.Name() == NetworkBuiltin {
 		s.Networking.Builtin = new(*cmp.Or(s.Networking.Builtin, &BuiltinNetworking{}))
 		versions = append(versions, &s.Networking.Builtin.CNIVersion)
 	}

@@ -13,6 +13,8 @@ import (
 type Hetzner struct {
 	LoadBalancerType string  `json:"loadBalancerType,omitempty"`
 	VSwitch          VSwitch `json:"vSwitch,omitzero"`
+	// CSIDriver is true unless it is set.
+	CSIDriver *bool `json:"csiDriver,omitempty"`
 	// OpenPorts are read through PublicPorts.
 	OpenPorts []string `json:"openPorts,omitempty"`
 }

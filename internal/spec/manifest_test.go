@@ -98,7 +98,8 @@ func TestStatuses(t *testing.T) {
 		"masterPublicName: api.demo.example.com":            "spec.masterPublicName translated",
 		"networking: {canal: {}}":                           "spec.networking.canal translated",
 		"networking: {flannel: {backend: udp}}":             "spec.networking.flannel.backend ignored",
-		"networking: {cilium: }":                            "spec.networking.cilium refused",
+		"networking: {cilium: }":                            "spec.networking.cilium applied",
+		"networking: {weave: }":                             "spec.networking.weave refused",
 		"machineType: large":                                "spec.machineType ignored",
 		"kubeProxy: {ipvsScheduler: lc}":                    "spec.kubeProxy.ipvsScheduler ignored",
 		"kubeDNS: {nodeLocalDNS: {localIP: 169.254.25.10}}": "spec.kubeDNS.nodeLocalDNS.localIP ignored",
@@ -161,10 +162,12 @@ func TestRefusalsAndWaivers(t *testing.T) {
 		wantError(t, withSpec(t, append(lines, "waive: ["+waive+"]")...).Refusals(), want)
 	}
 
-	l := withSpec(t, "networking: {cilium: {}}", "waive: [spec.networking.cilium]")
-	equal(t, l.Refusals(), nil)
-	if s := l.Settings[4]; s.Status != Ignored || !strings.HasPrefix(s.Reason, "waived: this release") {
-		t.Errorf("got %+v", s)
+	for _, network := range []string{"weave", "cilium"} {
+		l := withSpec(t, "networking: {"+network+": {}}", "waive: [spec.networking."+network+"]")
+		equal(t, l.Refusals(), nil)
+		if s := l.Settings[4]; s.Status != Ignored || !strings.HasPrefix(s.Reason, "waived: ") || l.Config.Cluster.Spec.Networking.Name() != NetworkBuiltin {
+			t.Errorf("got %+v", s)
+		}
 	}
 	wantError(t, withSpec(t, "kubernetesVersion: 1.29.3", "waive: [spec.kubernetesVersion]").Refusals(), "1.32 to 1.36", "cannot be waived")
 }

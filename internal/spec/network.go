@@ -10,25 +10,6 @@ import (
 	"strings"
 )
 
-// Networking chooses the pod network. After SetDefaults exactly one is set.
-type Networking struct {
-	Builtin *BuiltinNetworking `json:"builtin,omitempty"`
-	Calico  *Calico            `json:"calico,omitempty"`
-	// CNI leaves the pod network to the user.
-	CNI *struct{} `json:"cni,omitempty" only:"aws hetzner"`
-}
-
-// Name returns the key of the chosen network.
-func (n Networking) Name() string {
-	if n.Calico != nil {
-		return "calico"
-	}
-	if n.CNI != nil && n.Builtin == nil {
-		return "cni"
-	}
-	return "builtin"
-}
-
 // BuiltinNetworking is the reference CNI plugins over VXLAN or WireGuard.
 type BuiltinNetworking struct {
 	CNIVersion string `json:"cniVersion,omitempty"`

@@ -83,6 +83,8 @@ const (
 
 // KubeProxy holds settings of kube-proxy.
 type KubeProxy struct {
+	// Enabled is read through On.
+	Enabled             *bool    `json:"enabled,omitempty"`
 	ProxyMode           string   `json:"proxyMode,omitempty" config:"mode" oneOf:"iptables nftables ipvs"`
 	IPVSScheduler       string   `json:"ipvsScheduler,omitempty" config:"ipvs.scheduler" oneOf:"rr wrr lc wlc lblc lblcr sh dh sed nq mh"`
 	IPVSStrictARP       *bool    `json:"ipvsStrictARP,omitempty" config:"ipvs.strictARP"`
@@ -107,13 +109,14 @@ type Containerd struct {
 	LogLevel string `json:"logLevel,omitempty" oneOf:"trace debug info warn error fatal panic"`
 	// RegistryMirrors maps a registry's host, or * for all, to the URLs that are tried before it.
 	RegistryMirrors map[string][]string `json:"registryMirrors,omitempty"`
-	// RegistryHosts says how to reach some of those URLs.
-	RegistryHosts []RegistryHost `json:"registryHosts,omitempty"`
+	// RegistryHosts says how to reach some of those URLs, or a registry itself. Both are read through Mirrors.
+	RegistryHosts  []RegistryHost  `json:"registryHosts,omitempty"`
+	RegistryLogins []RegistryLogin `json:"registryLogins,omitempty"`
 	// ConfigAdditions maps dotted TOML keys of containerd's configuration, version 3, to values.
 	ConfigAdditions Values `json:"configAdditions,omitempty"`
 }
 
-// RegistryHost says how to reach a URL of Containerd.RegistryMirrors.
+// RegistryHost says how to reach a registry or a mirror.
 type RegistryHost struct {
 	URL        string `json:"url"`
 	SkipVerify bool   `json:"skipVerify,omitempty"`

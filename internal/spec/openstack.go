@@ -12,7 +12,7 @@ type CloudConfig struct {
 
 	AWSEBSCSIDriver EBSCSIDriver `json:"awsEBSCSIDriver,omitzero" only:"aws"`
 	// ManageStorageClasses is true unless it is set.
-	ManageStorageClasses *bool `json:"manageStorageClasses,omitempty" only:"aws"`
+	ManageStorageClasses *bool `json:"manageStorageClasses,omitempty" only:"aws openstack hetzner"`
 	// ElbSecurityGroup and the next are for the load balancers of Services.
 	ElbSecurityGroup            string `json:"elbSecurityGroup,omitempty" only:"aws"`
 	DisableSecurityGroupIngress bool   `json:"disableSecurityGroupIngress,omitempty" only:"aws"`
@@ -114,8 +114,15 @@ type OpenStackBlockStorage struct {
 	IgnoreVolumeZone   bool   `json:"ignore-volume-az,omitempty"`
 	OverrideVolumeZone string `json:"override-volume-az,omitempty"`
 
-	// The rest is for a CSI driver.
-	IgnoreVolumeMicroversion bool `json:"ignore-volume-microversion,omitempty"`
+	// The rest is for the CSI driver, which runs unless CSIDriver is false.
+	CSIDriver          *bool  `json:"csiDriver,omitempty"`
+	CreateStorageClass *bool  `json:"createStorageClass,omitempty"`
+	CSIPluginImage     string `json:"csiPluginImage,omitempty"`
+	// CSITopologySupport is true unless it is set, or volumes do not take their servers' zones.
+	CSITopologySupport *bool `json:"csiTopologySupport,omitempty"`
+	// ClusterName takes the place of the cluster's ID in the volumes' metadata.
+	ClusterName              string `json:"clusterName,omitempty"`
+	IgnoreVolumeMicroversion bool   `json:"ignore-volume-microversion,omitempty"`
 }
 
 // VolumeZone returns the zone for a volume of a server in serverZone, or "" if Cinder is to choose.

@@ -91,6 +91,9 @@ func (s *ClusterSpec) setCloudDefaults() {
 	if calico := s.Networking.Calico; calico != nil {
 		s.Networking.Calico = new(calico.alwaysEncapsulated())
 	}
+	if s.Networking.KubeRouter != nil && s.CloudProvider != CloudOpenStack {
+		s.Networking.KubeRouter = &KubeRouter{}
+	}
 	if balancer := s.API.LoadBalancer; balancer != nil && balancer.Type == "" {
 		s.API.LoadBalancer = new(s.APIBalancer())
 	}

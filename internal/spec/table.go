@@ -42,8 +42,7 @@ var clusterFields = append([]field{
 	{paths: "spec.authentication", choice: true, status: Refused, reason: "Slipway installs no authenticator; use the OIDC or webhook settings of kubeAPIServer"},
 	{paths: "spec.encryptionConfig", status: Refused, same: off, reason: "Slipway encrypts Secrets with a key of its own, and takes no other configuration"},
 	{paths: under("spec.etcdClusters.manager", "env listenMetricsURLs listenClientHTTPURLs"), status: Refused, reason: "Slipway sets etcd's options itself"},
-	{paths: under("spec.assets", "containerRegistry containerProxy"), status: Refused, reason: "images keep their names; name the registry in containerd.registryMirrors"},
-	{paths: "spec.addons", status: Refused, reason: "Slipway reads no add-on channels; apply the manifests with kubectl"},
+	{paths: "spec.metricsServer.insecure", same: on, status: Refused, reason: "metrics-server makes its own certificate, which the API server cannot verify; it does verify the kubelets'"},
 	{paths: "spec.isolateMasters", same: off, status: Refused, reason: "control-plane machines are always on the pod network"},
 
 	{status: Ignored, reason: "etcd runs as a systemd unit, with no pod and no etcd-manager", paths: under("spec.etcdClusters",
@@ -59,7 +58,7 @@ var clusterFields = append([]field{
 	{status: Ignored, reason: droppedByKops, paths: under("spec", `topology.masters topology.nodes masterInternalName docker
 		useHostCertificates nodeAuthorization serviceOIDCProvider openstackServiceAccount gceServiceAccount podCIDRFromCloud publicDataStore
 		containerd.configFile`)},
-	{status: Ignored, reason: notShipped, paths: under("spec", `certManager metricsServer clusterAutoscaler karpenter nodeProblemDetector
+	{status: Ignored, reason: notShipped, paths: under("spec", `certManager clusterAutoscaler karpenter nodeProblemDetector
 		nodeTerminationHandler awsLoadBalancerController snapshotController podIdentityWebhook`)},
 }, machineFields...)
 
@@ -83,7 +82,10 @@ var otherCloudsClusterPaths = under("spec", "additionalPolicies externalPolicies
 			nodeIPFamilies nodeInstancePrefix nodeTags spotinstOrientation spotinstProduct`)
 
 var noWireGuard = field{paths: "spec.networking.builtin.wireGuard", same: []string{WireGuardAuto, Never}, status: Refused,
-	reason: "the nodes share the cloud's own network, on which Slipway uses VXLAN; Calico can encrypt it, with wireguardEnabled"}
+	reason: "the nodes share the cloud's own network, on which Slipway uses VXLAN; Calico and Cilium can encrypt it"}
+
+var alwaysOverlay = field{paths: "spec.networking.kuberouter.overlay", same: []string{"full"}, status: Refused,
+	reason: "this cloud drops pods' packets unless they are encapsulated"}
 
 var inPlace = field{paths: "spec.rollingUpdate.maxSurge", status: Ignored, reason: "machines are updated in place, so none is added meanwhile"}
 
@@ -117,7 +119,7 @@ var hostCredentialFields = []field{
 
 // keptLists names the lists among the fields that the types do not hold.
 var keptLists = map[string]string{
-	kindCluster: under("spec", `addons packages
+	kindCluster: under("spec", `packages
 		etcdClusters.manager.env etcdClusters.manager.listenMetricsURLs
 		iam.serviceAccountExternalPermissions
 		serviceAccountIssuerDiscovery.additionalAudiences networking.amazonvpc.env`),

@@ -16,9 +16,8 @@ var awsClusterFields = []field{
 	{paths: under("spec", "iam.allowContainerRegistry DisableSubnetTags"), status: Applied},
 	{paths: "spec.etcdClusters.etcdMembers.name", status: Applied, reason: "names the member's volume; in etcd itself a member has the name of its group"},
 	{paths: balancerPath + ".securityGroupOverride", status: Applied, reason: overrideStays},
-	{paths: "spec.networking.cni", choice: true, status: Applied, reason: "Slipway installs no pod network, and nodes are Ready once you have"},
 	noWireGuard,
-	{paths: "spec.networking.amazonvpc", choice: true, status: Refused, reason: "this release does not install it; choose builtin or calico, or cni and install it yourself"},
+	alwaysOverlay,
 	{paths: balancerPath + ".class", same: []string{"Network"}, status: Translated, reason: alwaysNLB},
 	{paths: "spec.api.dns", choice: true, status: Translated, reason: alwaysNLB + ", and its DNS record points there"},
 

@@ -7,13 +7,38 @@ const (
 	podKeys             = "image cpuRequest cpuLimit memoryRequest memoryLimit"
 )
 
+const (
+	ciliumPath   = "spec.networking.cilium"
+	ciliumsChart = "Slipway does not set this part of Cilium up; choose cni, and install Cilium's Helm chart"
+)
+
 var networkFields = []field{
 	{paths: under("spec.networking", "kubenet flannel kopeio"), choice: true, status: Translated, reason: "the built-in VXLAN network takes its place"},
 	{paths: "spec.networking.canal", choice: true, status: Translated, reason: "Calico with VXLAN takes its place"},
-	{paths: under("spec.networking", "cilium kuberouter weave romana kindnet"), choice: true, status: Refused,
-		reason: "this release has the built-in network, which does not enforce NetworkPolicy, and calico, which does; choose one"},
-	{paths: under("spec.networking", "cni external amazonvpc gce gcp lyftvpc classic"), choice: true, status: Refused,
-		reason: "this release always installs a network; choose builtin or calico"},
+	{paths: under("spec.networking", "weave romana kindnet"), choice: true, status: Refused,
+		reason: "Slipway does not install it; calico, cilium and kuberouter enforce NetworkPolicy too, and builtin does not"},
+	{paths: under("spec.networking", "external amazonvpc gce gcp lyftvpc classic"), choice: true, status: Refused,
+		reason: "Slipway does not install it; choose builtin, calico, cilium or kuberouter, or cni and install it yourself"},
+	{paths: "spec.networking.cni", choice: true, status: Applied, reason: "Slipway installs no pod network, and nodes are Ready once you have"},
+
+	{paths: ciliumPath + ".encryptionType", same: []string{"wireguard"}, status: Translated, reason: "Cilium's encryption is always WireGuard here"},
+	{paths: ciliumPath + ".ipam", same: []string{"kubernetes"}, status: Refused, reason: "pods take their addresses from their node's part of podCIDR; for another way, choose cni and install Cilium yourself"},
+	{paths: ciliumPath + ".identityAllocationMode", same: []string{"crd"}, status: Refused, reason: "Cilium keeps its data in Kubernetes"},
+	{paths: ciliumPath + ".etcdManaged", status: Ignored, reason: "Cilium keeps its data in Kubernetes, and needs no etcd of its own"},
+	{paths: ciliumPath + ".version", status: Ignored, reason: "each release of Slipway pins one version of Cilium"},
+	{paths: ciliumPath + ".registry", status: Refused, reason: "name the registry of all images in assets.containerRegistry or assets.containerProxy"},
+	{paths: under(ciliumPath, "hubble.enabled ingress.enabled gatewayAPI.enabled"), same: off, status: Refused, reason: ciliumsChart},
+	{status: Ignored, reason: "belongs to a part of Cilium that is off", paths: under(ciliumPath, `hubble.metrics ingress.enforceHttps ingress.enableSecretsSync
+		ingress.loadBalancerAnnotationPrefixes ingress.defaultLoadBalancerMode ingress.sharedLoadBalancerServiceName gatewayAPI.enableSecretsSync`)},
+	{paths: under(ciliumPath, "disableMasquerade autoDirectNodeRoutes IPTablesRulesNoinstall disableEndpointCRD chainingMode"), same: off, status: Refused, reason: ciliumsChart},
+	{status: Refused, same: off, reason: "give Cilium's own key in extraConfig", paths: under(ciliumPath, `clusterName clusterID metrics enableLocalRedirectPolicy
+		enableEndpointHealthChecking identityChangeGracePeriod bpfCTGlobalTCPMax bpfCTGlobalAnyMax bpfLBAlgorithm bpfLBMaglevTableSize bpfNATGlobalMax
+		bpfNeighGlobalMax bpfPolicyMapMax bpfLBMapMax bpfLBSock toFqdnsDnsRejectResponseCode enableHostReachableServices enableUnreachableRoutes enableServiceTopology`)},
+	{paths: under(ciliumPath, "memoryRequest cpuRequest agentPodAnnotations operatorPodAnnotations"), status: Ignored, reason: "Slipway sizes and labels Cilium's pods itself"},
+	{status: Ignored, reason: "this version of Cilium has no such option", paths: under(ciliumPath, `enableRemoteNodeIdentity disableCNPStatusUpdates sidecarIstioProxyImage
+		toFqdnsEnablePoller containerRuntimeLabels enableipv4 enableipv6 removeCbrBridge restartPods reconfigureKubelet nodeInitBootstrapFile cniBinPath`)},
+	{paths: "spec.networking.kuberouter.useNFTablesForNetpol", same: off, status: Refused, reason: notImplemented},
+
 	{paths: under("spec.networking.calico", "bpfEnabled nftablesMode allowIPForwarding"), same: off, status: Refused, reason: notImplemented},
 	{paths: "spec.networking.calico.typhaReplicas", same: []string{"0"}, status: Refused, reason: "Slipway runs Calico without Typha"},
 	{paths: "spec.networking.calico.awsSrcDstCheck", status: Ignored, reason: "applies to AWS only"},
@@ -73,7 +98,6 @@ var controlPlaneFields = []field{
 }
 
 var nodeFields = []field{
-	{paths: "spec.kubeProxy.enabled", same: on, status: Refused, reason: "both networks need kube-proxy"},
 	{paths: under("spec.kubeProxy", "bindAddress clusterCIDR hostnameOverride master"), status: Ignored, reason: "Slipway sets this for each node"},
 
 	{paths: "spec.containerRuntime", same: []string{"containerd"}, status: Ignored, reason: "the runtime is always containerd, as in current kOps"},

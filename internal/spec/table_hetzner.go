@@ -13,7 +13,7 @@ const (
 // hetznerClusterFields take the place of hostClusterFields. A field of the types that has no row is applied.
 var hetznerClusterFields = []field{
 	{paths: "spec.masterPublicName", status: Translated, reason: "added to the API servers' certificates; Slipway creates no DNS record"},
-	{paths: "spec.networking.cni", choice: true, status: Applied, reason: "Slipway installs no pod network, and nodes are Ready once you have"},
+	alwaysOverlay,
 	{paths: "spec.networkCIDR", status: Applied, reason: "the range of a new private network; without it and networkID, nodes use their public addresses"},
 
 	{paths: "spec.topology.dns.type", same: []string{DNSNone}, status: Refused, reason: noHetznerDNS},
@@ -33,8 +33,7 @@ var hetznerClusterFields = []field{
 	{paths: "spec.etcdClusters.etcdMembers.name", status: Ignored, reason: "an etcd member has the name of its machine"},
 	{paths: "spec.etcdClusters.etcdMembers.volumeType", status: Ignored, reason: "Hetzner has one type of volume"},
 	{paths: "spec.api.loadBalancer.useForInternalApi", status: Ignored, reason: "nodes reach the API servers through a balancer of their own"},
-	{paths: "spec.cloudControllerManager spec.cloudConfig.manageStorageClasses", status: Ignored,
-		reason: "Slipway runs its own cloud controller, which needs no settings, and no CSI driver; yours can use the Secret kube-system/hcloud"},
+	{paths: "spec.cloudControllerManager", status: Ignored, reason: noController},
 	{status: Ignored, reason: otherClouds, paths: otherCloudsClusterPaths + " " + openStackPath},
 }
 

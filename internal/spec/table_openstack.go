@@ -3,7 +3,7 @@ package spec
 const (
 	otherClouds   = "applies to other clouds only, in kOps too"
 	forController = "written to cloud.conf in the Secret kube-system/cloud-config, which Slipway's cloud controller reads"
-	noController  = "Slipway runs its own cloud controller, which needs no settings, and no CSI driver; yours can use the Secret kube-system/cloud-config"
+	noController  = "Slipway runs its own cloud controller, which needs no settings"
 	openStackPath = "spec.cloudConfig.openstack"
 )
 
@@ -31,10 +31,9 @@ var openStackClusterFields = []field{
 	{paths: "spec.ssh", status: Ignored, reason: "Slipway logs in to servers as its own user, with the cluster's own key"},
 	{paths: under(openStackPath+".loadbalancer", "forServices subnetID manageSecurityGroups enableIngressHostname ingressHostnameSuffix") +
 		under(openStackPath+".network", "ipv6SupportDisabled publicNetworkNames internalNetworkNames addressSortOrder"), status: Translated, reason: forController},
-	{paths: openStackPath + ".blockStorage.ignore-volume-microversion", status: Ignored,
-		reason: "written to cloud.conf in the Secret kube-system/cloud-config, for a CSI driver; this release runs none"},
-	{paths: under(openStackPath+".blockStorage", "clusterName createStorageClass csiPluginImage csiTopologySupport metricsEnabled") +
-		" spec.cloudControllerManager spec.cloudConfig.manageStorageClasses", status: Ignored, reason: noController},
+	{paths: openStackPath + ".blockStorage.ignore-volume-microversion", status: Applied, reason: "written to cloud.conf in the Secret kube-system/cloud-config, which the volume driver reads"},
+	{paths: openStackPath + ".blockStorage.metricsEnabled", same: off, status: Ignored, reason: "the volume driver serves no metrics here"},
+	{paths: "spec.cloudControllerManager", status: Ignored, reason: noController},
 	{paths: openStackPath + ".blockStorage.bs-version", same: []string{"v3", "auto"}, status: Ignored, reason: "Slipway uses version 3 of Cinder's API, the only one left"},
 	{paths: openStackPath + ".loadbalancer.useOctavia", same: on, status: Ignored, reason: "load balancers are always Octavia's, since Neutron no longer has any"},
 	{status: Ignored, reason: otherClouds, paths: otherCloudsClusterPaths},

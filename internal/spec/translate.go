@@ -21,6 +21,8 @@ func (d *decoder) revise(path string, status Status, reason string, final bool) 
 func (d *decoder) translateCluster(cluster *Cluster, written *source.Node, dir string) {
 	cluster.APIVersion = APIVersion
 	s := &cluster.Spec
+	waived := s.dropWaived()
+	defer d.ignore("waived: the cluster goes without it", strings.Join(waived, " "))
 	if err := checkCloud(s.CloudProvider); err != nil && s.CloudProvider != "" {
 		d.revise("spec.cloudProvider", Refused, err.Error(), true)
 	}
@@ -35,10 +37,8 @@ func (d *decoder) translateCluster(cluster *Cluster, written *source.Node, dir s
 	}
 	for _, entry := range written.Get("networking").Entries {
 		path := "spec.networking." + entry.Key
-		if row := d.schema.fields[path]; row.status == Translated && entry.Key != "canal" && s.Networking.Calico != nil {
-			d.revise(path, Ignored, "Calico is chosen too, and wins", false)
-		} else if row.status == Translated && entry.Key != "canal" && s.Networking.CNI != nil {
-			d.revise(path, Ignored, "cni is chosen too, and wins", false)
+		if row := d.schema.fields[path]; row.status == Translated && entry.Key != "canal" && s.Networking.Name() != NetworkBuiltin {
+			d.revise(path, Ignored, s.Networking.Name()+" is chosen too, and wins", false)
 		} else if row.status == Translated && len(entry.Value.Entries) > 0 {
 			d.revise(path, Ignored, row.reason+", and does not take this option", false)
 		}
@@ -58,6 +58,12 @@ func (d *decoder) translateCluster(cluster *Cluster, written *source.Node, dir s
 	}
 	d.judgeEtcd(s)
 	d.judgeSwitchedOff(s)
+	d.judgePlugin(*s, written.Get("networking").Get("cilium").Get("encryptionType").Text)
+	d.judgeAddons(*s)
+	d.readAddons(s.Addons, dir)
+	for i := range s.Containerd.RegistryLogins {
+		d.resolvePath(fmt.Sprintf("spec.containerd.registryLogins[%d].passwordFile", i), &s.Containerd.RegistryLogins[i].PasswordFile, dir)
+	}
 	d.resolveKeys("spec.ssh", &s.SSH, dir)
 	if !strings.Contains(s.Assets.FileRepository, "://") {
 		d.resolvePath("spec.assets.fileRepository", &s.Assets.FileRepository, dir)

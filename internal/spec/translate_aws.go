@@ -28,9 +28,6 @@ func (d *decoder) judgeAWS(cluster Cluster, written *source.Node) {
 	if enabled, _ := parseBool(written.Get("karpenter").Get("enabled").Text); !enabled {
 		d.ignore("Karpenter is not enabled", "spec.karpenter")
 	}
-	if s.Networking.CNI != nil && (s.Networking.Builtin != nil || s.Networking.Calico != nil) {
-		d.ignore("another network is chosen too, and wins", "spec.networking.cni")
-	}
 	if !unlessOff(s.CloudConfig.AWSEBSCSIDriver.Enabled) {
 		d.ignore("the driver is not enabled", ebsPath+".volumeAttachLimit "+ebsPath+".hostNetwork spec.cloudConfig.manageStorageClasses")
 	}

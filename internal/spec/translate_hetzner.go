@@ -12,9 +12,6 @@ func (d *decoder) judgeHetzner(s ClusterSpec) {
 	if s.exposesAPI() && len(s.KubernetesAPIAccess) > 0 {
 		d.revise("spec.kubernetesApiAccess", Refused, unfilteredBalancer, false)
 	}
-	if s.Networking.CNI != nil && (s.Networking.Builtin != nil || s.Networking.Calico != nil) {
-		d.ignore("another network is chosen too, and wins", "spec.networking.cni")
-	}
 }
 
 // exposesAPI reports whether Hetzner's load balancer admits callers that kubernetesApiAccess does not.

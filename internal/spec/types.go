@@ -101,6 +101,11 @@ type ClusterSpec struct {
 	EtcdClusters  []EtcdCluster `json:"etcdClusters,omitempty"`
 	Assets        Assets        `json:"assets,omitzero"`
 
+	MetricsServer MetricsServer `json:"metricsServer,omitzero"`
+	LocalPath     LocalPath     `json:"localPath,omitzero"`
+	Monitoring    Monitoring    `json:"monitoring,omitzero"`
+	Addons        []Addon       `json:"addons,omitempty"`
+
 	// SysctlParameters are lines of the form key=value.
 	SysctlParameters []string    `json:"sysctlParameters,omitempty"`
 	FileAssets       []FileAsset `json:"fileAssets,omitempty"`
@@ -136,12 +141,6 @@ func (s ClusterSpec) MainEtcd() EtcdCluster {
 		}
 	}
 	return EtcdCluster{Name: mainEtcd}
-}
-
-// Assets says where software comes from.
-type Assets struct {
-	// FileRepository is a mirror: a folder or URL with an index of hashes.
-	FileRepository string `json:"fileRepository,omitempty"`
 }
 
 // Local holds settings of the local provider.

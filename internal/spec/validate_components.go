@@ -128,6 +128,8 @@ func (v *validator) components() {
 		return nil
 	})
 	v.containerd(s.Containerd)
+	v.registries()
+	v.addons()
 }
 
 var pluginForm = regexp.MustCompile(`^[A-Za-z]+$`)

@@ -153,11 +153,8 @@ func (v *validator) containerd(c Containerd) {
 		}
 		v.each(at, c.RegistryMirrors[registry], mirror)
 	}
-	used := slices.Concat(slices.Collect(maps.Values(c.RegistryMirrors))...)
 	for i, host := range c.RegistryHosts {
-		if !slices.Contains(used, host.URL) {
-			v.failf(fmt.Sprintf("spec.containerd.registryHosts[%d].url", i), "not among the URLs of registryMirrors; list it there, under its registry")
-		}
+		v.check(fmt.Sprintf("spec.containerd.registryHosts[%d].url", i), mirror(host.URL))
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.ConfigAdditions)) {
 		at := "spec.containerd.configAdditions." + source.Printable(key)

@@ -25,6 +25,7 @@ func (v *validator) network() {
 	if s.Networking.Calico != nil {
 		v.calico("spec.networking.calico", s)
 	}
+	v.plugin()
 	v.dns("spec.kubeDNS", s)
 
 	proxy := s.EgressProxy
@@ -101,9 +102,6 @@ func checkBackupStore(location string) error {
 
 func (v *validator) calico(path string, s ClusterSpec) {
 	c := *s.Networking.Calico
-	if s.Networking.Builtin != nil {
-		v.failf(path, "builtin is chosen too; keep one network")
-	}
 	if vxlan, ipip := c.Encapsulation(); vxlan != Never && ipip != Never {
 		v.failf(path, "VXLAN and IP in IP are both on; set one of vxlanMode and ipipMode to Never")
 	}

@@ -40,10 +40,8 @@ func (v *validator) openStack() {
 	if o.LoadBalancer.Provider == ovnProvider && !strings.HasPrefix(o.LoadBalancer.Algorithm(), "SOURCE_IP") {
 		v.failf(openStackPath+".loadbalancer.method", "the provider ovn has only %s and SOURCE_IP; use one of those", ovnAlgorithm)
 	}
-	if calico := s.Networking.Calico; calico != nil {
-		if vxlan, ipip := calico.Encapsulation(); vxlan == Never && ipip == Never {
-			v.failf("spec.networking.calico", "Neutron drops pods' packets unless they are encapsulated; set encapsulationMode to vxlan or ipip, and remove Never")
-		}
+	if calico := s.Networking.Calico; calico != nil && s.Networking.RoutesPodsPlainly() && len(s.Subnets) > 1 {
+		v.failf("spec.networking.calico", "Neutron's routers know no routes to pods, and the cluster has several subnets; set encapsulationMode to vxlan or ipip, and remove Never")
 	}
 	v.monitor(openStackPath+".monitor", o.Monitor)
 	v.serverMetadata("spec.cloudLabels", s.CloudLabels)

@@ -43,6 +43,8 @@ type Status struct {
 	Started bool `json:"started,omitempty"`
 	// KnowsWireGuard says that a Slipway with WireGuard started the cluster. An older cluster keeps VXLAN until its spec asks.
 	KnowsWireGuard bool `json:"knowsWireGuard,omitempty"`
+	// KnowsAddons says the same of volumes and monitoring, which an older cluster gets only when its spec asks.
+	KnowsAddons bool `json:"knowsAddons,omitempty"`
 	// FirstQuorum is when etcd first had a quorum. From then on, blank disks never
 	// start a cluster.
 	FirstQuorum time.Time `json:"firstQuorum,omitzero"`

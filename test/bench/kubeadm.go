@@ -203,7 +203,7 @@ func (k *kubeadm) addDNS(ctx context.Context) error {
 		}
 	}
 	rendered, err := addons.Render(nodeconfig.Cluster{
-		Spec: config.Cluster.Spec, Software: assets.Selection{Images: map[string]string{assets.CoreDNS: coreDNS.Image}},
+		Spec: config.Cluster.Spec.WithoutDefaultAddons(), Software: assets.Selection{Images: map[string]string{assets.CoreDNS: coreDNS.Image}},
 	}, taints)
 	if err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 
 const clusterName = "bench"
 
-// slipway runs the command line on an inventory, with every setting at its default.
+// slipway runs the command line on an inventory, with every setting at its default, but for local-path volumes, which kubeadm lacks.
 type slipway struct {
 	trial            *trial
 	inventory, store string
@@ -28,7 +28,7 @@ func newSlipway(t *trial) (*slipway, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s, os.WriteFile(s.inventory, []byte(inventory), 0o600)
+	return s, os.WriteFile(s.inventory, []byte(inventory+"\n[all:vars]\nlocal_path_provisioner_enabled=false\n"), 0o600)
 }
 
 func (s *slipway) apply(ctx context.Context, version string, more ...string) error {

@@ -94,6 +94,7 @@ func awsExamples() [][]object {
 	return [][]object{
 		inVPC(internal + "subnets: [{name: a, zone: eu-west-1a, type: Public}], sshKeyName: mine, dnsZone: example.com, masterPublicName: api.example.com, networking: {cni: {}}"),
 		inVPC("subnets: [{name: a, zone: eu-west-1a, type: Public, id: subnet-1}], cloudConfig: {awsEBSCSIDriver: {enabled: false}}"),
+		inVPC("subnets: [{name: a, zone: eu-west-1a, type: Public}], cloudConfig: {manageStorageClasses: false}, localPath: {enabled: true, defaultClass: false}"),
 		fixture("aws"),
 		movedToAWS(small("api: {loadBalancer: {type: Internal}}, etcdClusters: [{name: main, etcdMembers: [{name: x, instanceGroup: g, volumeType: gp2}]}]", "")),
 		inVPC("subnets: [{name: a, zone: eu-west-1a, type: Public, id: subnet-1}, {name: b, zone: eu-west-1a, type: Public, id: subnet-2}]", "subnets: [b]"),
@@ -139,7 +140,8 @@ func TestEverySettingThatIsSaidToTakeEffectOnAWSDoes(t *testing.T) {
 	}
 	all = slices.DeleteFunc(all, func(example []object) bool {
 		s := example[1]["spec"].(object)
-		return s["minSize"] != nil || s["maxSize"] != nil // A control-plane group has one instance.
+		// A control-plane group has one instance, and a VPC carries no pod's packet as it is.
+		return s["minSize"] != nil || s["maxSize"] != nil || len(holders(example[0], []string{"spec", "networking", "kuberouter", "overlay"})) > 0
 	})
 	trial := newTrial(t, all, outcomeOnAWS)
 	trial.overrides = otherValuesOnAWS

@@ -57,12 +57,17 @@ func moved(name string, keys ...string) []object {
 // examples have, between them, every setting that is said to take effect.
 func examples() [][]object {
 	all := [][]object{
-		fixture("components"), fixture("site"), fixture("calico"),
+		fixture("components"), fixture("site"), fixture("calico"), fixture("addons"),
 		moved("components", "kubelet"), moved("site", "kubelet", "rollingUpdate", "sysctlParameters", "fileAssets", "hooks"),
 		small("networking: {calico: {ipipMode: Always}}", oneHost),
 		small("networking: {calico: {vxlanMode: CrossSubnet}}", oneHost),
 		small("masterKubelet: {serializeImagePulls: true}", oneHost),
 		small("networking: {canal: {}}", oneHost),
+		small("networking: {kuberouter: {overlay: subnet}}", oneHost),
+		small("networking: {kuberouter: {}}, kubeProxy: {enabled: false}, assets: {containerProxy: proxy.example.com}, monitoring: {enabled: false}, localPath: {enabled: false}", oneHost),
+		small("networking: {cni: {}}", oneHost),
+		small("networking: {cilium: {enableNodePort: true, enableEncryption: true}}", oneHost),
+		small("localPath: {enabled: true, defaultClass: false}, metricsServer: {enabled: true}", oneHost),
 		small("assets: {fileRepository: /mirror}", oneHost),
 		small("cloudProvider: local", "minSize: 3"),
 		small("cloudProvider: local", "maxSize: 3"),
@@ -83,6 +88,7 @@ var otherValues = map[string]any{
 	"fileAssets.roles": []string{"Etcd"}, "hooks.roles": []string{"Etcd"},
 	"registryMirrors": object{"docker.io": []string{"https://mirror.example.com/v2/all"}},
 	"fileAssets.name": "other", "fileAssets.path": "/srv/other",
+	"addons.content": "{apiVersion: v1, kind: Namespace, metadata: {name: other}}", "registryLogins.registry": "other.example.com", "registryLogins.username": "other",
 	"hooks.manifest": "ExecStart=/bin/true", "execContainer.image": "other",
 
 	"spec.image": "other", "networkCIDR": "10.2.0.0/16", "subnets.name": "other", "sshAccess": []string{"192.0.2.1"},
@@ -96,6 +102,7 @@ var provedOtherwise = []string{
 	"apiVersion", "kind", "spec.cloudProvider", "spec.waive", // The tests of package spec.
 	"spec.local.egress",                                                                  // The lab's suite.
 	"spec.etcdClusters.name", "spec.containerd.registryHosts.url", "spec.hooks.disabled", // The golden files of package nodeconfig.
+	"spec.addons.manifest", "spec.containerd.registryLogins.passwordFile", "spec.networking.cilium.encryptionType", // The add-ons' suite; WireGuard is the only type.
 	"spec.networking.kubenet", "spec.networking.flannel", "spec.networking.kopeio", "spec.authorization.rbac", // TestTranslations.
 }
 

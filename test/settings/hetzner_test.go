@@ -54,7 +54,8 @@ func hetznerOutcome(config spec.Config) (any, error) {
 
 func TestEverySettingThatIsSaidToTakeEffectOnHetznerDoes(t *testing.T) {
 	const base = "cloudProvider: hetzner, sshAccess: [192.0.2.0/24], subnets: [{name: a, zone: fsn1}], kubernetesApiAccess: [192.0.2.0/24], "
-	trial := newTrial(t, [][]object{fixture("hetzner"), small(base+"networkID: mine", ""), small(base+"networkCIDR: 10.1.0.0/16, networking: {cni: {}}", "")}, outcome)
+	trial := newTrial(t, [][]object{fixture("hetzner"), small(base+"networkID: mine", ""), small(base+"networkCIDR: 10.1.0.0/16, networking: {cni: {}}", ""),
+		small(base+"cloudConfig: {hetzner: {csiDriver: false}}", ""), small(base+"cloudConfig: {manageStorageClasses: false}", "")}, outcome)
 	trial.overrides = map[string]any{"vSwitch.id": 8, "hosts.robot": 322, "subnets.zone": "hel1"}
 	for _, kind := range spec.Kinds {
 		for _, row := range spec.CloudTable(spec.CloudHetzner, kind) {

@@ -48,11 +48,16 @@ func openStackExamples() [][]object {
 		return small("masterPublicName: k.demo.example.com, cloudProvider: openstack, sshAccess: [192.0.2.0/24], networkCIDR: 10.0.0.0/16, "+settings, "image: debian")
 	}
 	const inShared = "subnets: [{name: a, id: shared-a}], api: {loadBalancer: {}}, cloudConfig: {openstack: {router: {externalNetwork: public}, loadbalancer: "
+	const withVolumes = "subnets: [{name: a, id: shared-a}], cloudConfig: {openstack: {router: {externalNetwork: public}, blockStorage: "
 	return [][]object{
 		fixture("openstack"),
 		onOpenStack("subnets: [{name: a, zone: a}], networkID: shared, sshKeyName: mine, dnsZone: example.com, " +
 			"cloudConfig: {openstack: {router: {externalNetwork: public}, blockStorage: {ignore-volume-az: true}}}"),
 		onOpenStack("subnets: [{name: a, id: shared-a}], cloudConfig: {openstack: {router: {externalNetwork: public}}}"),
+		onOpenStack(withVolumes + "{csiPluginImage: cinder.example.com/csi, csiTopologySupport: false, clusterName: mine, ignore-volume-microversion: true}}}"),
+		onOpenStack(withVolumes + "{createStorageClass: false}}}"),
+		onOpenStack(withVolumes + "{csiDriver: false}}}"),
+		onOpenStack(withVolumes + "{}}, manageStorageClasses: false}"),
 		onOpenStack(inShared + "{floatingNetwork: external}}}"),
 		onOpenStack(inShared + "{floatingNetworkID: other-id}}}"),
 	}

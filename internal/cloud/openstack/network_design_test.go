@@ -138,7 +138,7 @@ func TestWorkersReachWhatTheControlPlaneServes(t *testing.T) {
 	}
 	var m machine.Machine
 	m.Roles = spec.GroupControlPlane.Roles()
-	ports := nodeconfig.Ports(m)
+	ports := nodeconfig.Ports(d.Config.Cluster.Spec, m)
 	if len(ports) < 5 {
 		t.Fatalf("too few ports: %v", ports)
 	}

@@ -94,6 +94,9 @@ func (d *design) addPort(place placement.Place) {
 		d.checkAddressPair(place, pair.Address)
 		pairs = append(pairs, portAddressPair(pair).text(existing.Attrs[attrMAC]))
 	}
+	if pods := d.Config.Cluster.Spec.PodCIDR; d.carriesPods() && place.Group.Spec.Role != spec.GroupBastion && !slices.Contains(pairs, pods) {
+		pairs = append(pairs, pods)
+	}
 	groups := append([]any{}, d.securityGroups(place.Group.Spec.Role.Roles())...)
 	for _, name := range place.Group.Spec.AdditionalSecurityGroups {
 		groups = append(groups, d.additionalSecurityGroup(place.Group, name))

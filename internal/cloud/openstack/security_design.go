@@ -22,12 +22,9 @@ const (
 const (
 	portSSH = 22
 	// portNodeExporter is where Prometheus's usual set-up reads each machine.
-	portNodeExporter    = 9100
-	portCalicoBGP       = 179
-	portCalicoVXLAN     = 4789
-	portCalicoWireGuard = 51820
-	portCalicoMetrics   = 9091
-	protocolIPInIP      = "4"
+	portNodeExporter = 9100
+	lastPort         = 65535
+	protocolIPInIP   = "4"
 )
 
 // traffic is a protocol with a range of ports. Its zero value is everything.
@@ -103,23 +100,38 @@ func (d *design) addSecurityGroups() {
 
 // fromWorkers is what workers may send to the control plane. It leaves out etcd and SSH.
 func (d *design) fromWorkers() []traffic {
+	s := d.Config.Cluster.Spec
+	if d.carriesPods() {
+		// Pods on the control plane listen on any port, and a network of the user's may too.
+		return []traffic{
+			{protocol: "icmp"}, {protocol: protocolIPInIP}, {"udp", 1, lastPort},
+			{"tcp", 1, portSSH - 1}, {"tcp", portSSH + 1, nodeapi.PortEtcdClient - 1}, {"tcp", nodeapi.PortEtcdPeer + 1, lastPort},
+		}
+	}
 	allowed := []traffic{{protocol: "icmp"}, tcp(nodeapi.PortAPI), tcp(nodeapi.PortIssuer), tcp(nodeapi.PortKubelet), tcp(portNodeExporter)}
-	calico := d.Config.Cluster.Spec.Networking.Calico
-	if calico == nil {
-		return append(allowed, udp(nodeapi.PortVXLAN))
+	if s.Monitoring.On() {
+		allowed = append(allowed, tcp(nodeapi.PortEtcdMetrics), tcp(nodeapi.PortAgentMetrics), tcp(nodeapi.PortProxyMetrics),
+			tcp(nodeapi.PortControllerManager), tcp(nodeapi.PortScheduler))
 	}
-	if vxlan, _ := calico.Encapsulation(); vxlan != spec.Never {
-		allowed = append(allowed, udp(portCalicoVXLAN))
-	} else {
-		allowed = append(allowed, tcp(portCalicoBGP), traffic{protocol: protocolIPInIP})
+	if s.Networking.Name() == spec.NetworkBuiltin {
+		allowed = append(allowed, udp(nodeapi.PortVXLAN))
 	}
-	if calico.WireguardEnabled {
-		allowed = append(allowed, udp(portCalicoWireGuard))
+	for _, port := range s.Networking.Ports() {
+		allowed = append(allowed, traffic{port.Protocol, port.Number, port.Number})
 	}
-	if calico.PrometheusMetricsEnabled {
-		allowed = append(allowed, tcp(cmp.Or(calico.PrometheusMetricsPort, portCalicoMetrics)))
+	if s.Networking.UsesIPInIP() {
+		allowed = append(allowed, traffic{protocol: protocolIPInIP})
+	}
+	if port := s.Networking.MetricsPort(); port != 0 {
+		allowed = append(allowed, tcp(port))
 	}
 	return allowed
+}
+
+// carriesPods reports whether packets with pods' own addresses may cross the cloud's network.
+func (d *design) carriesPods() bool {
+	network := d.Config.Cluster.Spec.Networking
+	return network.RoutesPodsPlainly() || network.CNI != nil
 }
 
 func (d *design) addSecurityGroup(name string) {

@@ -1,11 +1,12 @@
 // Package addonsync applies the add-ons from a control-plane machine. Only the
 // agent that holds the lease applies them, and never an older generation.
 //
-// Within Slipway it may import nodeapi and kubeapi.
+// Within Slipway it may import nodeapi, kubeapi and wait.
 package addonsync
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,8 +21,22 @@ import (
 // RecordPath is the ConfigMap that says which add-ons are applied.
 const RecordPath = "/api/v1/namespaces/kube-system/configmaps/" + nodeapi.AddonsRecord
 
-// ErrNotMyTurn says that another agent holds the lease.
-var ErrNotMyTurn = errors.New("another agent is applying the add-ons")
+var (
+	// ErrNotMyTurn says that another agent holds the lease.
+	ErrNotMyTurn = errors.New("another agent is applying the add-ons")
+	// ErrIncomplete says that the record names optional objects which may be accepted later.
+	ErrIncomplete = errors.New("some optional add-ons are waiting")
+)
+
+// RetryPause is how long to wait after ErrIncomplete.
+const RetryPause = 10 * time.Second
+
+const (
+	roundLimit = 4 * time.Minute
+	// optionalLimit leaves time to record what became of the rest.
+	optionalLimit = 2 * time.Minute
+	problemLimit  = 20
+)
 
 // Sync applies the add-ons and prunes those of earlier generations.
 func Sync(ctx context.Context, api *kubeapi.Client, agent string, addons nodeapi.Addons) error {
@@ -44,10 +59,9 @@ func Follow(ctx context.Context, api *kubeapi.Client, agent string, current func
 
 // sync applies what choose returns for the generation that is applied, unless that is nil.
 func sync(ctx context.Context, api *kubeapi.Client, agent string, choose func(context.Context, int64) (*nodeapi.Addons, error)) error {
-	// An agent stops well before another can take its lease.
-	ctx, cancel := context.WithTimeout(ctx, leaseDuration*2/3)
+	ctx, cancel := context.WithTimeout(ctx, roundLimit)
 	defer cancel()
-	release, err := takeLease(ctx, api, agent, time.Now())
+	ctx, release, err := holdLease(ctx, api, agent)
 	if err != nil {
 		return err
 	}
@@ -62,47 +76,27 @@ func sync(ctx context.Context, api *kubeapi.Client, agent string, choose func(co
 	if err != nil || addons == nil {
 		return err
 	}
-
-	var paths []string
-	for _, object := range addons.Objects {
-		path, err := kubeapi.ObjectPath(object)
-		if err == nil {
-			err = api.Apply(ctx, path, object)
-		}
-		if err != nil {
-			return fmt.Errorf("applying %s: %w", path, err)
-		}
-		paths = append(paths, path)
-	}
-	for path := range strings.FieldsSeq(record.Data["objects"]) {
-		if !slices.Contains(paths, path) {
-			if err := prune(ctx, api, path); err != nil {
-				return fmt.Errorf("removing %s: %w", path, err)
-			}
-		}
-	}
-	return api.Apply(ctx, RecordPath, map[string]any{
-		"apiVersion": "v1", "kind": "ConfigMap",
-		"metadata": kubeapi.Metadata{Name: nodeapi.AddonsRecord},
-		"data": map[string]string{
-			"format":     strconv.Itoa(nodeapi.Format),
-			"generation": strconv.FormatInt(addons.Generation, 10),
-			"revision":   addons.Revision,
-			"objects":    strings.Join(paths, "\n"),
-		},
-	})
-}
-
-// prune removes an object, unless someone has since made it their own.
-func prune(ctx context.Context, api *kubeapi.Client, path string) error {
-	var object struct{ Metadata kubeapi.Metadata }
-	if err := api.Get(ctx, path, &object); kubeapi.IsNotFound(err) {
-		return nil
-	} else if err != nil {
+	r := &round{api: api, before: strings.Fields(record.Data["objects"])}
+	if err := r.run(ctx, addons.Objects); err != nil {
 		return err
 	}
-	if object.Metadata.Labels["app.kubernetes.io/managed-by"] != "slipway" {
-		return nil
+	// Those that waiting will not mend come first.
+	slices.SortStableFunc(r.problems, func(p, q nodeapi.AddonProblem) int {
+		return strings.Compare(fmt.Sprint(q.Final), fmt.Sprint(p.Final))
+	})
+	data := map[string]string{
+		"format":     strconv.Itoa(nodeapi.Format),
+		"generation": strconv.FormatInt(addons.Generation, 10),
+		"revision":   addons.Revision,
+		"objects":    strings.Join(r.paths, "\n"),
 	}
-	return api.Delete(ctx, path)
+	if len(r.problems) > 0 {
+		problems, _ := json.Marshal(r.problems[:min(len(r.problems), problemLimit)]) // They hold only text.
+		data["problems"] = string(problems)
+	}
+	err = api.Apply(ctx, RecordPath, map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": kubeapi.Metadata{Name: nodeapi.AddonsRecord}, "data": data})
+	if err == nil && slices.ContainsFunc(r.problems, func(p nodeapi.AddonProblem) bool { return !p.Final }) {
+		return ErrIncomplete
+	}
+	return err
 }

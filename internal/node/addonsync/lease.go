@@ -2,10 +2,12 @@ package addonsync
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/slipway/slipway/internal/kubeapi"
 	"github.com/slipway/slipway/internal/nodeapi"
+	"github.com/slipway/slipway/internal/wait"
 )
 
 const (
@@ -24,15 +26,40 @@ type lease struct {
 	} `json:"spec"`
 }
 
-// takeLease holds the lease for one round, so that any agent with a newer generation gets its turn.
-func takeLease(ctx context.Context, api *kubeapi.Client, agent string, now time.Time) (release func(), err error) {
+// holdLease holds the lease for one round, so that any agent with a newer generation gets its turn.
+// The context that it returns ends well before another agent can take the lease.
+func holdLease(ctx context.Context, api *kubeapi.Client, agent string) (held context.Context, release func(), err error) {
+	current, err := takeLease(ctx, api, agent, time.Now())
+	if err != nil {
+		return nil, nil, err
+	}
+	held, lose := context.WithCancelCause(ctx)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		for wait.Sleep(held, leaseDuration/4) {
+			current.Spec.RenewTime = time.Now().UTC().Format(microTime)
+			if err := api.Update(ctx, leasePath, current, &current); err != nil {
+				lose(fmt.Errorf("renewing the lease: %w", err))
+			}
+		}
+	}()
+	return held, func() {
+		lose(nil)
+		<-ended
+		current.Spec.Holder = ""
+		_ = api.Update(ctx, leasePath, current, nil) // otherwise it runs out
+	}, nil
+}
+
+func takeLease(ctx context.Context, api *kubeapi.Client, agent string, now time.Time) (_ lease, err error) {
 	current := lease{Metadata: kubeapi.Metadata{Name: nodeapi.AddonsRecord}}
 	if err := api.Get(ctx, leasePath, &current); err != nil && !kubeapi.IsNotFound(err) {
-		return nil, err
+		return current, err
 	}
 	renewed, _ := time.Parse(time.RFC3339, current.Spec.RenewTime) // without a time, it has run out
 	if current.Spec.Holder != "" && current.Spec.Holder != agent && now.Sub(renewed).Abs() < leaseDuration {
-		return nil, ErrNotMyTurn
+		return current, ErrNotMyTurn
 	}
 	current.Spec.Holder, current.Spec.Seconds = agent, int(leaseDuration.Seconds())
 	current.Spec.RenewTime = now.UTC().Format(microTime)
@@ -42,10 +69,7 @@ func takeLease(ctx context.Context, api *kubeapi.Client, agent string, now time.
 		err = api.Update(ctx, leasePath, current, &current)
 	}
 	if kubeapi.IsConflict(err) {
-		return nil, ErrNotMyTurn
+		return current, ErrNotMyTurn
 	}
-	return func() {
-		current.Spec.Holder = ""
-		_ = api.Update(ctx, leasePath, current, nil) // otherwise it runs out
-	}, err
+	return current, err
 }

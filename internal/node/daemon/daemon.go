@@ -70,6 +70,9 @@ func Run(ctx context.Context) error {
 	if config.Etcd {
 		go upkeep.KeepDefragmented(ctx)
 	}
+	if config.Metrics {
+		jobs.startMetrics(ctx, config)
+	}
 	go renewal.Keep(ctx, config)
 
 	server := &http.Server{Handler: jobs, ReadHeaderTimeout: 5 * time.Second}
@@ -189,11 +192,14 @@ func (j *jobs) startAddons(ctx context.Context, agent string) error {
 	j.start(ctx, "add-ons", time.Minute, nil, func(ctx context.Context) error {
 		for {
 			err := addonsync.Sync(ctx, api, agent, addons)
-			if !errors.Is(err, addonsync.ErrNotMyTurn) {
+			pause := 5 * time.Second
+			if errors.Is(err, addonsync.ErrIncomplete) {
+				pause = addonsync.RetryPause
+			} else if !errors.Is(err, addonsync.ErrNotMyTurn) {
 				return err
 			}
 			j.set("add-ons", nil)
-			if !wait.Sleep(ctx, 5*time.Second) {
+			if !wait.Sleep(ctx, pause) {
 				return nil
 			}
 		}

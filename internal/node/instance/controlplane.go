@@ -151,6 +151,9 @@ func (a *agent) followAddons(api *kubeapi.Client) func(context.Context) error {
 		err := addonsync.Follow(ctx, api, a.machine.Name, current)
 		if errors.Is(err, addonsync.ErrNotMyTurn) {
 			return nil
+		} else if errors.Is(err, addonsync.ErrIncomplete) {
+			applied, last = hash, time.Now().Add(addonsync.RetryPause-time.Minute)
+			return nil
 		} else if err == nil {
 			applied, last = hash, time.Now()
 		}

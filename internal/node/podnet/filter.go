@@ -157,8 +157,8 @@ func clusterChains(chains, rules []string) []string {
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(chains), func(chain string) bool {
-		ours := chain == forwardChain || strings.HasPrefix(chain, "KUBE-") || strings.HasPrefix(chain, "cali-") || slices.Contains(mappings, chain) ||
-			strings.HasPrefix(chain, "CNI-HOSTPORT-") && !shared
+		ours := chain == forwardChain || strings.HasPrefix(chain, "KUBE-") || strings.HasPrefix(chain, "cali-") || strings.HasPrefix(chain, "CILIUM_") ||
+			slices.Contains(mappings, chain) || strings.HasPrefix(chain, "CNI-HOSTPORT-") && !shared
 		return !ours
 	})
 }

@@ -177,7 +177,10 @@ func syncRoutes(device netlink.Link, table int, missing map[string]*netlink.Rout
 // RemoveDevices deletes the network's devices, and with them its routes.
 func RemoveDevices() (err error) {
 	_ = netlink.RuleDel(podRule()) // Most nodes have none.
-	for _, name := range []string{nodeapi.VXLANDevice, nodeapi.WireGuardDevice, nodeapi.BridgeDevice, "vxlan.calico", "wireguard.cali"} {
+	for _, name := range []string{
+		nodeapi.VXLANDevice, nodeapi.WireGuardDevice, nodeapi.BridgeDevice, "vxlan.calico", "wireguard.cali",
+		"cilium_host", "cilium_vxlan", "cilium_geneve", "cilium_wg0", "kube-bridge", "kube-dummy-if",
+	} {
 		err = errors.Join(err, RemoveDevice(name))
 	}
 	return err

@@ -28,6 +28,8 @@ const (
 	// backupLimit is enough for etcd's largest advised database on a slow link.
 	backupLimit = 30 * time.Minute
 	answerLimit = 10 * time.Second
+	// scheduleMark is made when a machine begins to wait for its first backup.
+	scheduleMark = nodeapi.BackupDir + "/.since"
 )
 
 func readConfig() (config nodeapi.BackupConfig, err error) {
@@ -82,6 +84,19 @@ func LastBackup(ctx context.Context) (last time.Time, failure string) {
 	}
 	said, _ := os.ReadFile(nodeapi.BackupErrorPath) // mostly there is none
 	return last, string(said)
+}
+
+// BackupAge returns the time since the last scheduled backup, or since the schedule began, and how often one is due.
+func BackupAge(ctx context.Context) (age, interval time.Duration, failing bool) {
+	last, failure := LastBackup(ctx)
+	if mark, err := os.Stat(scheduleMark); last.IsZero() && err == nil {
+		last = mark.ModTime()
+	}
+	if !last.IsZero() {
+		age = time.Since(last)
+	}
+	config, _ := readConfig() // the failure says so
+	return age, config.Interval, failure != ""
 }
 
 func copyTo(ctx context.Context, place backup.Place, id backup.ID) error {
@@ -196,7 +211,7 @@ func backUpIfDue(ctx context.Context, config nodeapi.BackupConfig) error {
 	if err := os.MkdirAll(nodeapi.BackupDir, 0o700); err != nil {
 		return err
 	}
-	const uploadedMark, scheduleMark = nodeapi.BackupDir + "/.uploaded", nodeapi.BackupDir + "/.since"
+	const uploadedMark = nodeapi.BackupDir + "/.uploaded"
 	items, err := own.List(ctx)
 	if err != nil {
 		return err

@@ -47,6 +47,12 @@ func (m *mirror) addCoreDNS(s source) error {
 	return m.buildImage(asset, v1.Config{User: "65532:65532", Entrypoint: []string{"/coredns"}}, coredns)
 }
 
+// addProgramImage stands in for upstream's image of an add-on, which has the program's name.
+func (m *mirror) addProgramImage(s source, program string) error {
+	asset := assets.Asset{Component: program, Version: s.version, Image: "lab.invalid/" + program + ":v" + s.version}
+	return m.buildImage(asset, v1.Config{Entrypoint: []string{"/bin/" + program}}, archive.Folder("bin/", 0o755), archive.Program("bin/"+program, filepath.Join(s.dir, program)))
+}
+
 func (m *mirror) buildImage(asset assets.Asset, config v1.Config, entries ...archive.Entry) error {
 	config.Env, config.WorkingDir = []string{"PATH=/bin"}, "/"
 	image, err := archive.Image(config, nil, entries...)

@@ -79,6 +79,10 @@ func (m *mirror) pack(s source) error {
 		return m.addArchive(s, file, "./", "bridge", "host-local", "loopback", "portmap")
 	case assets.CoreDNS:
 		return m.addCoreDNS(s)
+	case "local-path":
+		return m.addProgramImage(s, "local-path-provisioner")
+	case "metrics-server":
+		return m.addProgramImage(s, s.name)
 	case assets.Calico:
 		return m.addManifest(s)
 	case "busybox":

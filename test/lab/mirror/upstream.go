@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -46,13 +48,20 @@ func (m *mirror) addUpstream(kubernetes string) error {
 			}
 		}
 	}
+	var images []assets.Asset
 	for component, image := range selection.Images {
-		asset := assets.Asset{Component: component, Version: assets.DefaultVersion(component, kubernetes), Image: image}
-		if m.has(component, asset.Version) {
+		images = append(images, assets.Asset{Component: component, Version: assets.DefaultVersion(component, kubernetes), Image: image})
+	}
+	for _, image := range []string{assets.LocalPathImage, assets.BusyboxImage, assets.MetricsServerImage} {
+		component, tag, _ := strings.Cut(path.Base(image), ":")
+		images = append(images, assets.Asset{Component: component, Version: strings.TrimPrefix(tag, "v"), Image: image})
+	}
+	for _, asset := range images {
+		if m.has(asset.Component, asset.Version) {
 			continue
 		}
 		if err := m.pull(ctx, asset); err != nil {
-			return fmt.Errorf("pulling %s: %w", image, err)
+			return fmt.Errorf("pulling %s: %w", asset.Image, err)
 		}
 	}
 	return nil
