@@ -74,7 +74,7 @@ func (s *server) has(t *testing.T, path string) bool {
 const bare = "localPath: {enabled: false}, monitoring: {enabled: false}"
 
 var variants = map[string]string{
-	"hosts":       "metricsServer: {enabled: true}, kubeDNS: {nodeLocalDNS: {enabled: true}}",
+	"hosts":       "cloudProvider: metal, metricsServer: {enabled: true}, kubeDNS: {nodeLocalDNS: {enabled: true}}",
 	"cilium":      bare + ", networking: {cilium: {enableEncryption: true}}, kubeProxy: {enabled: false}",
 	"kube-router": bare + ", networking: {kuberouter: {}}",
 	"calico":      bare + ", networking: {calico: {}}",
@@ -139,7 +139,7 @@ func (s *server) checkReferences(t *testing.T, path string) {
 	}
 	var pod any
 	h.Must(t, json.Unmarshal(item.Spec.Template.Spec, &pod))
-	h.Must(t, s.Apply(t.Context(), "/api/v1"+system+"serviceaccounts/default", object{"apiVersion": "v1", "kind": "ServiceAccount"}))
+	h.Must(t, s.Apply(t.Context(), "/api/v1"+system+"serviceaccounts/default", object{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": object{"name": "default"}}))
 	if err := s.Create(t.Context(), "/api/v1"+system+"pods?dryRun=All", object{"metadata": object{"name": "trial"}, "spec": pod}, nil); err != nil {
 		t.Errorf("a pod of %s: %v", path, err)
 	}

@@ -66,7 +66,7 @@ func usersObjects(t *testing.T, s *server) {
 	_, problems = s.sync(t, withObjects(
 		"{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: 86420135}}",
 		"{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {prots: []}}",
-		strings.Replace(greeting, "data:", "immutable: maybe, data:", 1),
+		strings.Replace(greeting, " data:", " immutable: maybe, data:", 1),
 		"{apiVersion: v1, kind: ConfigMap, metadata: {name: later}}"))
 	h.Contains(t, problems, "Secret pin", "Service web", "prots", "ConfigMap greeting")
 	h.Equal(t, "problems that waiting does not mend", strings.Count(problems, `"final":true`), 3)
@@ -100,8 +100,8 @@ func foreignObjects(t *testing.T, s *server) {
 }
 
 func changedClass(t *testing.T, s *server) {
-	s.sync(t, "localPath: {reclaimPolicy: Delete}")
-	_, problems := s.sync(t, "localPath: {reclaimPolicy: Retain}")
+	s.sync(t, "localPath: {enabled: true, reclaimPolicy: Delete}")
+	_, problems := s.sync(t, "localPath: {enabled: true, reclaimPolicy: Retain}")
 	var class struct{ ReclaimPolicy string }
 	h.Must(t, s.Get(t.Context(), "/apis/storage.k8s.io/v1/storageclasses/local-path", &class))
 	h.Equal(t, "the policy, and the problems", class.ReclaimPolicy+problems, "Retain")
