@@ -12,9 +12,6 @@ import (
 	"github.com/slipway/slipway/internal/nodeconfig"
 )
 
-// ControlPlaneTaint keeps workloads off a control-plane machine that is no worker.
-const ControlPlaneTaint = nodeapi.ControlPlaneLabel + ":NoSchedule"
-
 const corefile = `.:53 {
     errors
     health {
@@ -53,38 +50,6 @@ func stubDomains(cluster nodeconfig.Cluster) (blocks string) {
 		blocks += fmt.Sprintf("%s:53 {\n    errors\n    forward . %s\n    cache 30\n}\n", domain, strings.Join(domains[domain], " "))
 	}
 	return blocks
-}
-
-// placement asks for two replicas on different nodes, or as many as can be placed.
-func placement(taints map[string][]string) (replicas int, tolerations []object) {
-	tolerations = []object{
-		{"key": "CriticalAddonsOnly", "operator": "Exists"},
-		{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"},
-		{"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 30},
-		{"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 30},
-	}
-	repels := func(taint string) bool {
-		return taint != ControlPlaneTaint && !strings.HasSuffix(taint, ":PreferNoSchedule")
-	}
-	var usersKeys []string
-	for _, own := range taints {
-		if !slices.ContainsFunc(own, repels) {
-			replicas++
-		}
-		for _, taint := range own {
-			if repels(taint) {
-				usersKeys = append(usersKeys, taint[:strings.IndexAny(taint, "=:")])
-			}
-		}
-	}
-	if replicas == 0 { // every node is tainted, and a cluster needs its DNS
-		replicas = len(taints)
-		slices.Sort(usersKeys)
-		for _, key := range slices.Compact(usersKeys) {
-			tolerations = append(tolerations, object{"key": key, "operator": "Exists"})
-		}
-	}
-	return min(replicas, 2), tolerations
 }
 
 var dnsPodSecurity = object{"runAsNonRoot": true, "runAsUser": 65532, "runAsGroup": 65532, "seccompProfile": object{"type": "RuntimeDefault"}}

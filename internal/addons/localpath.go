@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/slipway/slipway/internal/assets"
+	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/nodeconfig"
 )
 
@@ -39,17 +40,21 @@ func localPath(cluster nodeconfig.Cluster, taints map[string][]string) []object 
 	extend(provisioner, "volumeMounts", readOnly("config", "/etc/config"))
 	provisioner["readinessProbe"] = object{"httpGet": object{"path": "/ready", "port": 8080}, "periodSeconds": 3}
 
+	deployment := restartsFor(singlePod(name, toleratingAll(taints), provisioner, configVolume("config", name)), digest(text(config)))
+	// Its account may start a pod with any folder of any node, so no worker gets its token.
+	child(deployment, "spec", "template", "spec")["nodeSelector"] = object{nodeapi.ControlPlaneLabel: ""}
+
 	return slices.Concat(
 		account(name,
 			allow("", "nodes persistentvolumeclaims", "get list watch"),
 			allow("", "persistentvolumes", "get list watch create update patch delete"),
 			allow("", "events", "create patch"),
 			allow(storageGroup, "storageclasses", "get list watch")),
-		namespaceAccess(name, allow("", "pods", "get list watch create delete"), allow("", "pods/log", "get"), only(allow("", "configmaps", "get"), name)),
+		namespaceAccess(name, allow("", "pods", "get list watch create delete"), allow("", "pods/log", "get"), allow("", "configmaps", "get list")),
 		[]object{
 			resource("v1", "ServiceAccount", systemNamespace, helper, object{"automountServiceAccountToken": false}),
 			resource("v1", "ConfigMap", systemNamespace, name, object{"data": config}),
-			restartsFor(singlePod(name, taints, provisioner, configVolume("config", name)), digest(text(config))),
+			deployment,
 			storageClass(settings.Class(), "rancher.io/local-path", *cmp.Or(settings.DefaultClass, new(!cluster.Spec.HasCloudClass())),
 				object{"reclaimPolicy": cmp.Or(settings.ReclaimPolicy, "Delete")}),
 		})

@@ -26,13 +26,14 @@ func metricsServer(cluster nodeconfig.Cluster, taints map[string][]string) []obj
 	for _, role := range []string{"view", "edit", "admin"} {
 		label(reader, rbacGroup+"/aggregate-to-"+role, "true")
 	}
+	_, tolerations := placement(taints)
 	return slices.Concat(
 		account(name, allow("", "nodes pods", "get list watch"), allow("", "nodes/metrics", "get")),
 		[]object{
 			reader,
 			binding("slipway:"+name+":delegation", "system:auth-delegator", serviceAccount(name)),
 			namespaceBinding(name+":authentication", "extension-apiserver-authentication-reader", name),
-			singlePod(name, taints, server, object{"name": "tmp", "emptyDir": object{}}),
+			singlePod(name, tolerations, server, object{"name": "tmp", "emptyDir": object{}}),
 			resource("v1", "Service", systemNamespace, name, object{"spec": object{
 				"selector": object{"k8s-app": name}, "ports": []object{{"name": "https", "port": 443, "protocol": "TCP", "targetPort": port}},
 			}}),

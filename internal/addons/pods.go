@@ -126,9 +126,7 @@ func controlPlaneDaemons(name string, containers []object, volumes ...object) ob
 	})
 }
 
-// singlePod can run wherever the cluster's DNS can.
-func singlePod(name string, taints map[string][]string, only object, volumes ...object) object {
-	_, tolerations := placement(taints)
+func singlePod(name string, tolerations []object, only object, volumes ...object) object {
 	return workload("Deployment", name, object{"replicas": 1}, object{
 		"containers": []object{only}, "volumes": volumes, "securityContext": unprivileged(),
 		"tolerations": tolerations, "priorityClassName": "system-cluster-critical",

@@ -13,6 +13,7 @@ import (
 	"github.com/slipway/slipway/internal/assets"
 	"github.com/slipway/slipway/internal/kubeapi"
 	"github.com/slipway/slipway/internal/nodeapi"
+	"github.com/slipway/slipway/internal/nodeconfig"
 	"github.com/slipway/slipway/internal/problem"
 )
 
@@ -39,6 +40,12 @@ type prober struct {
 
 func (p *prober) path(resource string) string {
 	return "/api/v1/namespaces/" + p.namespace + "/" + resource
+}
+
+// image is one that every node has.
+func (p *prober) image() string {
+	software := p.entry.Status.Software
+	return nodeconfig.Cluster{Spec: p.runningSpec(), Software: software}.Image(software.Images[assets.Pause])
 }
 
 func (r *run) probe(ctx context.Context, api *kubeapi.Client, nodes []*host) problem.List {
@@ -99,7 +106,7 @@ func (p *prober) pod(h *host, labels map[string]string) object {
 			"activeDeadlineSeconds": int(probeLifetime.Seconds()), "terminationGracePeriodSeconds": 1,
 			"volumes": []object{{"name": "agent", "hostPath": object{"path": nodeapi.AgentPath, "type": "File"}}},
 			"containers": []object{{
-				"name": "probe", "image": p.entry.Status.Software.Images[assets.Pause], "imagePullPolicy": "IfNotPresent",
+				"name": "probe", "image": p.image(), "imagePullPolicy": "IfNotPresent",
 				"command":      []string{"/slipway-node", "probe"},
 				"volumeMounts": []object{{"name": "agent", "mountPath": "/slipway-node", "readOnly": true}},
 				"securityContext": object{

@@ -41,7 +41,9 @@ func (s *session) reset(ctx context.Context, _ struct{}) (result nodeapi.Reset, 
 		return result, err
 	}
 	if wasNode {
-		if err := errors.Join(unmountPods(journal.Runtime), podnet.RemoveDevices(), vlan.Down()); err != nil {
+		var agent nodeapi.AgentConfig
+		_ = system.ReadJSON(nodeapi.AgentConfigPath, &agent) // Without it, no pod network ever ran.
+		if err := errors.Join(unmountPods(journal.Runtime), podnet.RemoveDevices(), podnet.RemoveRoutes(agent.PodCIDR), vlan.Down()); err != nil {
 			return result, err
 		}
 	}

@@ -114,7 +114,7 @@ func removalScript(saved string) string {
 			}
 		}
 		doomed := clusterChains(chains, rules)
-		if len(doomed) == 0 {
+		if len(doomed) == 0 && !slices.ContainsFunc(rules, isNetworksRule) {
 			continue
 		}
 		script.WriteString(name + "\n")
@@ -122,7 +122,7 @@ func removalScript(saved string) string {
 			script.WriteString(":" + chain + " -\n")
 		}
 		for _, rule := range rules {
-			if !slices.Contains(doomed, strings.Fields(rule)[0]) && (slices.Contains(doomed, target(rule)) || strings.Contains(rule, `--comment "cali:`)) {
+			if !slices.Contains(doomed, strings.Fields(rule)[0]) && (slices.Contains(doomed, target(rule)) || isNetworksRule(rule)) {
 				script.WriteString("-D " + rule + "\n")
 			}
 		}
@@ -132,6 +132,13 @@ func removalScript(saved string) string {
 		script.WriteString("COMMIT\n")
 	}
 	return script.String()
+}
+
+// isNetworksRule recognises what Calico and kube-router put straight into the kernel's own chains.
+func isNetworksRule(rule string) bool {
+	return slices.ContainsFunc([]string{
+		`--comment "cali:`, " kube-bridge ", "--match-set kube-router-", `--comment "allow outbound node port traffic on node interface with which node ip is associated"`,
+	}, func(mark string) bool { return strings.Contains(rule, mark) })
 }
 
 func target(rule string) string {

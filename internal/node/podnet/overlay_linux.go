@@ -186,6 +186,21 @@ func RemoveDevices() (err error) {
 	return err
 }
 
+// RemoveRoutes deletes those that a network add-on made to parts of the pod range.
+func RemoveRoutes(pods netip.Prefix) error {
+	routes, err := netlink.RouteList(nil, netlink.FAMILY_V4)
+	for _, route := range routes {
+		to, _ := netip.ParsePrefix(route.Dst.String()) // A default route lies within nothing.
+		if byBGP := route.Protocol == unix.RTPROT_BIRD || route.Protocol == kubeRouterProtocol; byBGP && to.Bits() >= pods.Bits() && pods.Contains(to.Addr()) {
+			err = errors.Join(err, netlink.RouteDel(&route))
+		}
+	}
+	return err
+}
+
+// kubeRouterProtocol marks kube-router's routes.
+const kubeRouterProtocol = 17
+
 // RemoveDevice deletes a device if it is there.
 func RemoveDevice(name string) error {
 	device, err := netlink.LinkByName(name)

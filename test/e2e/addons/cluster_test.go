@@ -94,6 +94,7 @@ func checkVolume(t *testing.T, lab *h.Lab) {
   readinessProbe: {exec: {command: [test, -s, /data/note]}, periodSeconds: 1}}]}}`, claim, lab.Image, word))
 		h.ReadyPods(t, "app=keeper", 1)
 	}
+	h.Kubectl(t, "-n", "kube-system", "rollout", "status", "deployment/local-path-provisioner", "--timeout", h.Patience.String()).OK(t)
 	const folders = "ls /opt/local-path-provisioner | sed 's/.*_//' | xargs"
 	keeper("scratch", "unused")
 	h.Equal(t, "the worker's volumes", lab.Machines[1].Run(t, folders), "scratch")

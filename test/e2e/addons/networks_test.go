@@ -113,5 +113,5 @@ func TestKubeRouterFromAPrivateRegistry(t *testing.T) {
 	})
 	h.Lacks(t, h.Validate(t, "--probe"), "NetworkPolicy")
 	h.Slipway(t, "delete", "cluster", "--name", "demo", "--yes").OK(t)
-	h.Lacks(t, lab.Machines[1].Run(t, "ip link; ip route; iptables-save; ls -R /etc/cni 2>&1 || true"), "kube", "KUBE", "proto zebra", "proto 17")
+	h.Lacks(t, lab.Machines[1].Run(t, "ip link; ip route; iptables-save; ls -R /etc/cni 2>&1 || true"), "kube", "KUBE", "100.96.", "node port")
 }
