@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
+	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 
 	"github.com/slipway/slipway/internal/spec/source"
@@ -41,6 +43,9 @@ func (a Addon) Objects() (objects []UserObject, err error) {
 		if err != nil {
 			return nil, yamlFault(err, before, line)
 		}
+		if hasMore(document) {
+			return nil, fmt.Errorf("line %d: several documents start here; put a line with only --- between them", line)
+		}
 		before += strings.Count(document, "\n")
 		var value any
 		decoder := json.NewDecoder(bytes.NewReader(data))
@@ -53,6 +58,13 @@ func (a Addon) Objects() (objects []UserObject, err error) {
 		}
 	}
 	return objects, nil
+}
+
+// hasMore reports whether something follows the first document, which alone is converted.
+func hasMore(text string) bool {
+	var document yamlv3.Node
+	decoder := yamlv3.NewDecoder(strings.NewReader(text))
+	return decoder.Decode(&document) == nil && !errors.Is(decoder.Decode(&document), io.EOF)
 }
 
 var yamlLine = regexp.MustCompile(`line (\d+): ([^\n]*)`)
