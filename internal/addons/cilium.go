@@ -28,12 +28,13 @@ func cilium(cluster nodeconfig.Cluster) []object {
 	if cluster.Spec.Networking.Cilium == nil {
 		return nil
 	}
-	config := ciliumConfig(cluster.Spec)
+	config := ciliumConfig(cluster)
 	revision := digest(text(config))
 	return slices.Concat([]object{resource("v1", "ConfigMap", systemNamespace, ciliumConfigMap, object{"data": config})}, ciliumOperator(revision), ciliumAgent(revision))
 }
 
-func ciliumConfig(cluster spec.ClusterSpec) map[string]string {
+func ciliumConfig(whole nodeconfig.Cluster) map[string]string {
+	cluster := whole.Spec
 	config := map[string]string{
 		"ipam": "kubernetes", "k8s-require-ipv4-pod-cidr": "true", "identity-allocation-mode": "crd",
 		"enable-ipv4": "true", "enable-ipv6": "false", "enable-ipv4-masquerade": "true", "enable-ipv6-masquerade": "false",
@@ -45,6 +46,10 @@ func ciliumConfig(cluster spec.ClusterSpec) map[string]string {
 	if cluster.CloudProvider == spec.CloudHetzner {
 		// Cilium would go by the public device, which takes larger packets.
 		config["mtu"] = strconv.Itoa(nodeapi.HetznerNetworkMTU)
+	}
+	// Only where it serves Services does Cilium serve host ports by itself.
+	if cluster.KubeProxy.On() && !cluster.Networking.Cilium.EnableNodePort && whole.SharesPlugins() {
+		config["cni-chaining-mode"] = "portmap"
 	}
 	if port := cluster.Networking.MetricsPort(); port != 0 {
 		config["prometheus-serve-addr"] = fmt.Sprint(":", port)

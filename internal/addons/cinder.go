@@ -15,7 +15,11 @@ var cinderVersions = map[int]string{32: "v1.32.1", 33: "v1.33.1", 34: "v1.34.1",
 func cinderDriver(cluster nodeconfig.Cluster) []object {
 	s := cluster.Spec
 	storage := s.CloudConfig.OpenStack.BlockStorage
-	image := cmp.Or(storage.CSIPluginImage, "registry.k8s.io/provider-os/cinder-csi-plugin:"+cinderVersions[spec.Minor(s.KubernetesVersion)])
+	minor := spec.Minor(s.KubernetesVersion)
+	if storage.OverrideVolumeZone != "" {
+		minor = max(minor, 34) // Without topology, older drivers do not read a class's zone.
+	}
+	image := cmp.Or(storage.CSIPluginImage, "registry.k8s.io/provider-os/cinder-csi-plugin:"+cinderVersions[minor])
 	// Where Cinder's zones are not Nova's, a volume must not be tied to the nodes of a zone.
 	topology := *cmp.Or(storage.CSITopologySupport, new(!storage.IgnoreVolumeZone && storage.OverrideVolumeZone == ""))
 	plugin := func(arguments ...string) object {

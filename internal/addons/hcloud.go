@@ -2,6 +2,7 @@ package addons
 
 import (
 	"github.com/slipway/slipway/internal/nodeconfig"
+	"github.com/slipway/slipway/internal/spec"
 )
 
 const hcloudImage = "docker.io/hetznercloud/hcloud-csi-driver:v2.22.1"
@@ -18,7 +19,8 @@ func hcloudDriver(cluster nodeconfig.Cluster) []object {
 		return object{"name": name, "valueFrom": object{"secretKeyRef": object{"name": CloudConfigSecret(s), "key": key}}}
 	}
 	controller := plugin("-controller")
-	extend(controller, "env", fromSecret("HCLOUD_TOKEN", "token"), fieldVariable("KUBE_NODE_NAME", "spec.nodeName"))
+	extend(controller, "env", fromSecret("HCLOUD_TOKEN", "token"), fieldVariable("KUBE_NODE_NAME", "spec.nodeName"),
+		variable("HCLOUD_VOLUME_EXTRA_LABELS", spec.HetznerVolumeLabel+"="+cluster.ID))
 	if cluster.CloudConfig["endpoint"] != "" {
 		extend(controller, "env", fromSecret("HCLOUD_ENDPOINT", "endpoint"))
 	}

@@ -35,6 +35,10 @@ func kubeRouter(cluster nodeconfig.Cluster) []object {
 	router := hostContainer(name, image, "--run-router=true", "--run-firewall=true", fmt.Sprint("--run-service-proxy=", !s.KubeProxy.On()),
 		"--enable-overlay=true", "--overlay-type="+overlay, "--bgp-graceful-restart=true",
 		"--service-cluster-ip-range="+s.ServiceClusterIPRange, fmt.Sprintf("--service-node-port-range=%d-%d", first, last))
+	if !s.KubeProxy.On() {
+		// As kube-proxy does, it serves any address of a load balancer, and a pod that calls itself through a Service.
+		router["args"] = append(router["args"].([]string), "--strict-external-ip-validation=false", "--hairpin-mode=true")
+	}
 	router["securityContext"], router["resources"] = object{"privileged": true}, requests("100m", "128Mi")
 	health := object{"host": "127.0.0.1", "path": "/healthz", "port": 20244}
 	router["readinessProbe"] = object{"httpGet": health, "periodSeconds": 3}

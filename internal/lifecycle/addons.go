@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/slipway/slipway/internal/kubeapi"
 	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/nodeconfig"
 	"github.com/slipway/slipway/internal/problem"
+	"github.com/slipway/slipway/internal/spec"
 )
 
 const addonRecord = "/api/v1/namespaces/kube-system/configmaps/" + nodeapi.AddonsRecord
@@ -100,4 +103,42 @@ func (a *application) awaitOptionalAddons(ctx context.Context) error {
 		a.Display.Warn("%s; %s", p.Summary(), p.Next)
 	}
 	return cmp.Or(err, failed(ctx, "applying "+what, invalid))
+}
+
+// keepOlderMeaning keeps a cluster that is older than the add-ons from getting one unasked.
+func (a *application) keepOlderMeaning() {
+	if a.entry != nil && a.entry.Status.Started && !a.entry.Status.KnowsAddons {
+		a.config = a.config.AsBeforeAddons()
+	}
+}
+
+func usersObjects(cluster spec.ClusterSpec) (names []string) {
+	for _, addon := range cluster.Addons {
+		objects, _ := addon.Objects() // The spec is valid.
+		for _, o := range objects {
+			names = append(names, o.Kind+" "+strings.TrimPrefix(o.Namespace+"/"+o.Name, "/"))
+		}
+	}
+	return names
+}
+
+// addonRemovals says what the agents will prune.
+func (a *application) addonRemovals() (notes []string) {
+	status := a.entry.Status
+	if !status.Started || status.Begun == nil {
+		return nil
+	}
+	was, is := status.Begun.Cluster.Spec, a.config.Cluster.Spec
+	staying := usersObjects(is)
+	leaving := slices.DeleteFunc(usersObjects(was), func(name string) bool {
+		kind, _, _ := strings.Cut(name, " ")
+		return slices.Contains(staying, name) || slices.Contains([]string{"Namespace", "CustomResourceDefinition", "PersistentVolume", "PersistentVolumeClaim"}, kind)
+	})
+	if len(leaving) > 0 {
+		notes = append(notes, "These leave spec.addons, and are deleted with all that they own, unless they were there before it: "+strings.Join(leaving, ", ")+".")
+	}
+	if status.KnowsAddons && was.HasVolumeDriver() && !is.HasVolumeDriver() {
+		notes = append(notes, "The volume driver is removed. Its volumes stay, and no new pod can mount them.")
+	}
+	return notes
 }

@@ -106,6 +106,7 @@ func (a *application) describeCluster() {
 	if a.config.Cluster.Spec.Networking.Builtin != nil {
 		p.Notes = append(p.Notes, noPolicyNote)
 	}
+	p.Notes = append(p.Notes, a.addonRemovals()...)
 	if a.desired.Software.Custom {
 		p.Notes = append(p.Notes, "The software comes from a custom mirror, whose hashes are not upstream's.")
 	}

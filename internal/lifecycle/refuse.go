@@ -18,6 +18,9 @@ func (a *application) refuseUnsafeSpec() error {
 		return nil
 	}
 	was, is := a.entry.Status.Begun.Cluster.Spec, a.config.Cluster.Spec
+	if is.WaivesAddons() && len(usersObjects(was)) > 0 {
+		return errors.New("a waiver leaves out a part of spec.addons, whose objects would be deleted from the cluster; supply its file, or remove the entry and the waiver to have them deleted")
+	}
 	if a.entry.Status.Begun.OnAWS() {
 		// The rest depends on what exists, which an update finds out.
 		return a.refuseOtherPlace()

@@ -69,6 +69,7 @@ func (o Operator) StoreSpec(ctx context.Context, name, operation string, change 
 	}
 	next := &application{run: r, config: config}
 	next.config.SetDefaults()
+	next.keepOlderMeaning()
 	if err := next.refuseUnsafeSpec(); err != nil {
 		return err
 	}

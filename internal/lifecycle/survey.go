@@ -78,9 +78,7 @@ func (a *application) chooseConfig(ctx context.Context) error {
 			return err
 		}
 	}
-	if a.entry != nil && a.entry.Status.Started && !a.entry.Status.KnowsAddons {
-		a.config.Cluster.Spec = a.config.Cluster.Spec.WithoutDefaultAddons()
-	}
+	a.keepOlderMeaning()
 	a.chooseSource(a.config.Cluster.Spec)
 	switch {
 	case a.repair != nil, a.remove != nil && a.config.OnCloud():

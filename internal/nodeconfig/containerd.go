@@ -31,6 +31,17 @@ func (b *builder) runtime() nodeapi.Runtime {
 	return runtime
 }
 
+func hasOnePluginDir(containerdVersion string) bool {
+	return strings.HasPrefix(containerdVersion, "2.0.")
+}
+
+// SharesPlugins reports whether a network add-on can use the nodes' reference CNI plugins beside its own.
+func (c Cluster) SharesPlugins() bool {
+	return !slices.ContainsFunc(c.Software.Assets, func(a assets.Asset) bool {
+		return (a.Component == assets.Containerd || a.Component == assets.ContainerdStatic) && hasOnePluginDir(a.Version)
+	})
+}
+
 func (b *builder) containerd() {
 	traits, runtime := b.machine.Traits, b.runtime()
 	containerd := b.asset(containerdComponent(b.machine))
@@ -63,7 +74,7 @@ func (b *builder) containerd() {
 	if b.Spec.Networking.Builtin == nil && b.Spec.Networking.KubeRouter == nil {
 		slices.Reverse(pluginDirs)
 	}
-	if strings.HasPrefix(containerd.Version, "2.0.") {
+	if hasOnePluginDir(containerd.Version) {
 		settings[criRuntime+"cni.bin_dir"] = pluginDirs[0]
 	} else {
 		settings[criRuntime+"cni.bin_dirs"] = pluginDirs

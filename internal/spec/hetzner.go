@@ -9,6 +9,9 @@ import (
 	"strings"
 )
 
+// HetznerVolumeLabel holds the cluster's ID on its workloads' volumes, which Slipway lists and never deletes.
+const HetznerVolumeLabel = "slipway/workloads-of"
+
 // Hetzner holds the settings that only Hetzner has.
 type Hetzner struct {
 	LoadBalancerType string  `json:"loadBalancerType,omitempty"`

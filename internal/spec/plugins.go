@@ -109,14 +109,38 @@ var waivable = map[string]func(*ClusterSpec){
 	"spec.addons":                   func(s *ClusterSpec) { s.Addons = nil },
 }
 
+func (s ClusterSpec) waivesPartOf(path string) bool {
+	return slices.ContainsFunc(s.Waive, func(waiver string) bool { return covers(path, waiver) })
+}
+
 func (s *ClusterSpec) dropWaived() (paths []string) {
+	// A spec that was stored with such a waiver names the network that it got instead, too.
+	stored := len(s.Networking.chosen()) > 1
 	for path, drop := range waivable {
-		if s.waives(path) {
+		if s.waives(path) || stored && strings.HasPrefix(path, "spec.networking.") && s.waivesPartOf(path) {
 			drop(s)
 			paths = append(paths, path)
 		}
 	}
 	return paths
+}
+
+// AsBeforeAddons returns what the spec meant when there were no add-ons to ask for: none by default, and none with a part waived.
+func (c Config) AsBeforeAddons() Config {
+	s := c.Cluster.Spec.WithoutDefaultAddons()
+	for path, drop := range waivable {
+		if strings.HasPrefix(path, "spec.networking.") && s.waivesPartOf(path) {
+			drop(&s)
+		}
+	}
+	c.Cluster.Spec = s
+	c.SetDefaults()
+	return c
+}
+
+// WaivesAddons reports whether a waiver keeps objects of spec.addons from the cluster.
+func (s ClusterSpec) WaivesAddons() bool {
+	return s.waives("spec.addons") || slices.ContainsFunc(s.Addons, func(a Addon) bool { return a.Content == "" && !strings.Contains(a.Manifest, "://") })
 }
 
 var ciliumKeyForm = regexp.MustCompile(`^[a-z][-a-z0-9]*$`)

@@ -58,3 +58,20 @@ func TestImagesGetTheNamesThatKopsGives(t *testing.T) {
 		equal(t, [2]string{Assets{ContainerRegistry: "r.example/k/"}.Relocate(image), Assets{ContainerProxy: "r.example/k"}.Relocate(image)}, want)
 	}
 }
+
+func TestANetworkThatWasWaivedStaysOut(t *testing.T) {
+	config := withSpec(t, "networking: {cilium: {enableNodePort: true}}", "waive: [spec.networking.cilium.enableNodePort]").Config
+	config.SetDefaults()
+	equal(t, config.Cluster.Spec.Networking.Name(), NetworkCilium)
+	older := config.AsBeforeAddons().Cluster.Spec
+	equal(t, []any{older.Networking.chosen(), older.HasLocalPath(), older.Monitoring.On()}, []any{[]string{NetworkBuiltin}, false, false})
+
+	// An earlier release stored both networks.
+	config.Cluster.Spec.Networking.Builtin = &BuiltinNetworking{}
+	stored, err := config.Reload()
+	equal(t, err, nil)
+	equal(t, stored.Check(), nil)
+
+	whole := withSpec(t, "networking: {cilium: {}}", "waive: [spec.networking.cilium]").Config
+	equal(t, strings.Contains(strings.Join(whole.Warnings(), ""), "does not enforce NetworkPolicy"), true)
+}

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -32,6 +33,11 @@ func (c Config) Warnings() []string {
 	}
 
 	s := c.Cluster.Spec
+	for _, network := range []string{NetworkCilium, NetworkKubeRouter} {
+		if path := "spec.networking." + network; slices.ContainsFunc(s.Waive, func(w string) bool { return covers(w, path) && covers(path, w) }) && s.Networking.Builtin != nil {
+			warn("%s is waived, so the cluster has the built-in network, which does not enforce NetworkPolicy; for a new cluster with %s, waive only the keys that are refused", path, network)
+		}
+	}
 	const kubeletDefaultMaxPods = 110
 	if mask := s.KubeControllerManager.NodeCIDRMaskSize; s.Networking.Builtin != nil && s.Kubelet.MaxPods == 0 && mask > 0 && mask <= 28 && podAddresses(mask) < kubeletDefaultMaxPods {
 		warn("each node has addresses for %d pods but accepts %d; lower the kubelet's maximum", podAddresses(mask), kubeletDefaultMaxPods)

@@ -3,6 +3,7 @@ package hetzner
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/slipway/slipway/internal/cloud"
 	"github.com/slipway/slipway/internal/cloud/hetzner/api"
 	"github.com/slipway/slipway/internal/plan"
+	"github.com/slipway/slipway/internal/spec"
 )
 
 // Remains lists what Destroy would delete and keep. It writes nothing.
@@ -72,7 +74,11 @@ func (p *Provider) planDeletion(ctx context.Context, request cloud.Request) (*pl
 			return slices.DeleteFunc(listed, isKept), err
 		}
 	}
-	remains.Kept = append(remains.Kept, workloadVolumes(objects)...)
+	claimed, err := api.List[schema.Volume](ctx, c.api, volumes, url.Values{"label_selector": {spec.HetznerVolumeLabel + "=" + c.ClusterID}})
+	if err != nil {
+		return nil, nil, err
+	}
+	remains.Kept = append(remains.Kept, workloadVolumes(objects, claimed)...)
 	if name := c.Config.Cluster.Spec.NetworkID; name != "" {
 		remains.Kept = append(remains.Kept, cloud.Kept{Kind: kindNetwork, Name: name, Reason: "the cluster only uses it"})
 	}
@@ -126,11 +132,14 @@ func (c *cluster) otherUser(ctx context.Context, o plan.Object, objects []plan.O
 	return "", nil
 }
 
-// workloadVolumes returns the volumes on the cluster's servers that Slipway did not make.
-func workloadVolumes(objects []plan.Object) (kept []cloud.Kept) {
+// workloadVolumes returns those that the cluster's driver made, and the others on its servers that Slipway did not make.
+func workloadVolumes(objects []plan.Object, claimed []schema.Volume) (kept []cloud.Kept) {
+	for _, volume := range claimed {
+		kept = append(kept, cloud.Kept{Kind: "volume", Name: volume.Name, ID: fmt.Sprint(volume.ID), Reason: "it holds the data of a workload"})
+	}
 	for _, o := range objects {
 		for _, number := range bodyOf[schema.Server](o).Volumes {
-			if !owns(objects, volumes, number) {
+			if !owns(objects, volumes, number) && !slices.ContainsFunc(claimed, func(v schema.Volume) bool { return v.ID == number }) {
 				kept = append(kept, cloud.Kept{Kind: "volume", Name: fmt.Sprint(number), Reason: "it may hold a workload's data, and is only detached from " + o.Name})
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/slipway/slipway/internal/cloud"
+	"github.com/slipway/slipway/internal/spec"
 	"github.com/slipway/slipway/test/lab/hetznerfake"
 )
 
@@ -190,6 +191,7 @@ func TestDeletionKeepsWhatOthersNeed(t *testing.T) {
 	worker := serverOf(c.update(), "nodes-1")
 	guest := p.addServer("guest", document{"networks": []int{101}})
 	volume := p.do(http.MethodPost, volumes, document{"name": "ledger", "size": 10, "location": "fsn1"})
+	p.do(http.MethodPost, volumes, document{"name": "pvc-idle", "size": 10, "location": "fsn1", "labels": document{spec.HetznerVolumeLabel: c.Request.ClusterID}})
 	p.do(http.MethodPost, fmt.Sprint("volumes/", volume, "/actions/attach"), document{"server": numberOf(worker.ID)})
 	p.do(http.MethodPost, "servers/"+worker.ID+"/actions/change_protection", document{"delete": true, "rebuild": true})
 
@@ -198,12 +200,12 @@ func TestDeletionKeepsWhatOthersNeed(t *testing.T) {
 	contains(t, fmt.Sprint(err), "server nodes-1", "protected against deletion")
 	p.do(http.MethodPost, "servers/"+worker.ID+"/actions/change_protection", document{"delete": false, "rebuild": false})
 
-	contains(t, fmt.Sprint(c.destroy().Kept), fmt.Sprint("server ", guest, ", which is not the cluster's"), "a workload's data")
+	contains(t, fmt.Sprint(c.destroy().Kept), fmt.Sprint("server ", guest, ", which is not the cluster's"), "a workload's data", "pvc-idle")
 	var left []string
 	for _, line := range p.Inventory() {
 		left = append(left, strings.Fields(line)[0])
 	}
-	equal(t, "what is left", fmt.Sprint(left), "[primary_ip volume network server]")
+	equal(t, "what is left", fmt.Sprint(left), "[primary_ip volume volume network server]")
 	contains(t, p.things("server")[0], `"network":101`)
 }
 

@@ -76,7 +76,7 @@ func sync(ctx context.Context, api *kubeapi.Client, agent string, choose func(co
 	if err != nil || addons == nil {
 		return err
 	}
-	r := &round{api: api, before: strings.Fields(record.Data["objects"])}
+	r := &round{api: api, record: record.Data, before: strings.Fields(record.Data["objects"]), begun: strings.Fields(record.Data["begun"])}
 	if err := r.run(ctx, addons.Objects); err != nil {
 		return err
 	}
@@ -94,9 +94,13 @@ func sync(ctx context.Context, api *kubeapi.Client, agent string, choose func(co
 		problems, _ := json.Marshal(r.problems[:min(len(r.problems), problemLimit)]) // They hold only text.
 		data["problems"] = string(problems)
 	}
-	err = api.Apply(ctx, RecordPath, map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": kubeapi.Metadata{Name: nodeapi.AddonsRecord}, "data": data})
+	err = writeRecord(ctx, api, data)
 	if err == nil && slices.ContainsFunc(r.problems, func(p nodeapi.AddonProblem) bool { return !p.Final }) {
 		return ErrIncomplete
 	}
 	return err
+}
+
+func writeRecord(ctx context.Context, api *kubeapi.Client, data map[string]string) error {
+	return api.Apply(ctx, RecordPath, map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": kubeapi.Metadata{Name: nodeapi.AddonsRecord}, "data": data})
 }

@@ -70,7 +70,7 @@ func (r *round) prune(ctx context.Context) {
 	for _, path := range r.paths {
 		wanted[identity(path)] = true
 	}
-	for _, path := range slices.Backward(r.before) {
+	for _, path := range slices.Backward(slices.Concat(r.before, r.begun)) {
 		if wanted[identity(path)] || holdsData(path) {
 			continue
 		}

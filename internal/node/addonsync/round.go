@@ -1,10 +1,12 @@
 package addonsync
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -42,9 +44,23 @@ func (i item) String() string {
 	return i.Kind + " " + strings.TrimPrefix(i.Metadata.Namespace+"/"+i.Metadata.Name, "/")
 }
 
+func (i item) withoutLabels() (whole object) {
+	decoder := json.NewDecoder(bytes.NewReader(i.whole))
+	decoder.UseNumber()
+	_ = decoder.Decode(&whole) // It has been parsed once.
+	metadata, _ := whole["metadata"].(object)
+	labels, _ := metadata["labels"].(object)
+	delete(labels, nodeapi.ManagedByLabel)
+	delete(labels, nodeapi.OptionalLabel)
+	return whole
+}
+
 // round is one pass over the add-ons.
 type round struct {
 	api *kubeapi.Client
+	// record is as the last round left it, and nil before the first. begun holds the paths that unfinished rounds may have made.
+	record map[string]string
+	begun  []string
 	// before holds the paths of the last round, and paths those of this one.
 	before, paths []string
 	problems      []nodeapi.AddonProblem
@@ -134,7 +150,21 @@ func (r *round) apply(ctx context.Context, i item) error {
 		r.unsure = true
 		return err
 	}
+	if isNew := !slices.Contains(r.before, path); isNew && i.addon() == nodeapi.UsersAddon {
+		exists, ours, err := r.look(ctx, path)
+		if err != nil {
+			r.unsure = true
+			return err
+		}
+		// What was there before gets the manifest's fields, and stays its owner's.
+		if exists && !ours {
+			return r.api.Apply(ctx, path, i.withoutLabels())
+		}
+	}
 	r.paths = append(r.paths, path)
+	if err := r.begin(ctx, i, path); err != nil {
+		return err
+	}
 	err = r.api.Apply(ctx, path, i.whole)
 	// A class cannot be changed. Its volumes do not depend on it.
 	if i.Kind == "StorageClass" && hasCode(err, http.StatusUnprocessableEntity) && onlyImmutable(err) {
@@ -145,6 +175,19 @@ func (r *round) apply(ctx context.Context, i item) error {
 		}
 	}
 	return err
+}
+
+// begin records a new object before it exists, so that a round which is cut short leaves none that no later one prunes.
+// A new cluster's core does not wait for that: it cannot be switched off.
+func (r *round) begin(ctx context.Context, i item, path string) error {
+	if slices.Contains(r.before, path) || slices.Contains(r.begun, path) || r.record == nil && i.addon() == "" {
+		return nil
+	}
+	r.begun = append(r.begun, path)
+	data := map[string]string{}
+	maps.Copy(data, r.record)
+	data["begun"] = strings.Join(r.begun, "\n")
+	return writeRecord(ctx, r.api, data)
 }
 
 func hasCode(err error, codes ...int) bool {

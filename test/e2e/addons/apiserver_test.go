@@ -49,6 +49,10 @@ func (w withToken) RoundTrip(request *http.Request) (*http.Response, error) {
 	return w.RoundTripper.RoundTrip(request)
 }
 
+const bareURL = "https://127.0.0.1:6443"
+
+var asTester = withToken{&http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+
 // bareAPIServer runs on the lab's loopback until the test ends. No controller or node reacts to what it holds.
 func bareAPIServer(t *testing.T, version string) *kubeapi.Client {
 	t.Helper()
@@ -64,7 +68,7 @@ func bareAPIServer(t *testing.T, version string) *kubeapi.Client {
 		process := h.Start(t, "", "sh", "-ec", `cd "$0"; `+script, dir, mirrored(t, assets.Etcd, ""), mirrored(t, assets.KubeAPIServer, version))
 		t.Cleanup(func() { process.Signal(t, syscall.SIGKILL).Wait() })
 	}
-	api := kubeapi.New(&http.Client{Transport: withToken{&http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}}, "https://127.0.0.1:6443")
+	api := kubeapi.New(&http.Client{Transport: asTester}, bareURL)
 	h.Eventually(t, "the API server is ready", func() error { return api.Get(t.Context(), "/readyz", nil) })
 	h.Eventually(t, "it has its namespaces", func() error { return api.Get(t.Context(), "/api/v1/namespaces/default", nil) })
 	return api

@@ -70,6 +70,13 @@ func TestAddonsOnRealNodes(t *testing.T) {
 		h.Must(t, os.Remove(objects))
 		h.Slipway(t, "update", "cluster", "--name", "demo", "--detailed-exitcode").OK(t)
 	})
+	h.Step(t, "a file that is missing deletes nothing", func(t *testing.T) {
+		apply(t, lab, withAddons).Fails(t, "spec.addons[0].manifest", "objects.yaml")
+		for _, waiver := range []string{"spec.addons", "spec.addons.manifest"} {
+			apply(t, lab, withAddons+"\n  waive: ["+waiver+"]").Fails(t, "would be deleted")
+		}
+		h.Contains(t, apply(t, lab, access, "--yes=false").Output(), "Goose team/first, ConfigMap greeting.")
+	})
 	h.Step(t, "a bad object fails, and the rest is pruned", func(t *testing.T) {
 		apply(t, lab, access+"\n  localPath: {enabled: false}\n  addons: [{content: '{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {prots: []}}'}]").
 			Fails(t, "spec.addons", "Service web", "prots")

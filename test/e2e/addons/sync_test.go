@@ -3,7 +3,9 @@
 package addons
 
 import (
+	"context"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -38,7 +40,8 @@ func TestTheAgentsRound(t *testing.T) {
 	for _, part := range []struct {
 		name string
 		test func(*testing.T, *server)
-	}{{"manifests", usersObjects}, {"someone else's", foreignObjects}, {"a changed class", changedClass}, {"nodes", followingNodes}, {"generations", olderGeneration}} {
+	}{{"manifests", usersObjects}, {"someone else's", foreignObjects}, {"an object that was there", olderObject}, {"a round that is cut short", cutShort},
+		{"a changed class", changedClass}, {"nodes", followingNodes}, {"generations", olderGeneration}} {
 		t.Run(part.name, func(t *testing.T) { part.test(t, s) })
 	}
 }
@@ -97,6 +100,41 @@ func foreignObjects(t *testing.T, s *server) {
 	_, problems = s.sync(t, wanted)
 	h.Equal(t, "problems once it is gone", problems, "")
 	h.Equal(t, "metrics-server is there", s.has(t, deployment), true)
+}
+
+func olderObject(t *testing.T, s *server) {
+	const path = "/api/v1/namespaces/default/configmaps/older"
+	h.Must(t, s.Create(t.Context(), "/api/v1/namespaces/default/configmaps", object{"metadata": object{"name": "older"}, "data": object{"a": "1"}}, nil))
+	for range 2 {
+		s.sync(t, withObjects("{apiVersion: v1, kind: ConfigMap, metadata: {name: older}, data: {b: '2'}}"))
+	}
+	s.sync(t, bare)
+	var older kubeapi.ConfigMap
+	h.Must(t, s.Get(t.Context(), path, &older))
+	h.Equal(t, "its data and labels", fmt.Sprint(older.Data, older.Metadata.Labels), "map[a:1 b:2] map[]")
+}
+
+// cutAfter ends a context once an object has been written.
+type cutAfter struct {
+	path string
+	cut  context.CancelFunc
+}
+
+func (c cutAfter) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodPatch && request.URL.Path == c.path {
+		defer c.cut()
+	}
+	return asTester.RoundTrip(request)
+}
+
+func cutShort(t *testing.T, s *server) {
+	const path = "/api/v1/namespaces/default/configmaps/greeting"
+	ctx, cut := context.WithCancel(t.Context())
+	defer cut()
+	err := addonsync.Sync(ctx, kubeapi.New(&http.Client{Transport: cutAfter{path, cut}}, bareURL), "a", s.render(t, withObjects(greeting)))
+	h.Equal(t, "the round failed, and made the object", err != nil && s.has(t, path), true)
+	s.sync(t, bare)
+	h.Equal(t, "the object is left", s.has(t, path), false)
 }
 
 func changedClass(t *testing.T, s *server) {
