@@ -63,8 +63,9 @@ func TestNetworkSettingsAreReadBack(t *testing.T) {
 		"IPv4 control-plane", "IPv4 nodes", "IPv4 tcp 20000 21000 203.0.113.0/24", "IPv4 tcp 22 22 bastion", "IPv4 udp 20000 21000 203.0.113.0/24",
 	})
 	netIs(t, "the control plane's rules", r.admits("control-plane"), []string{
-		"IPv4 control-plane", "IPv4 icmp nodes", "IPv4 tcp 10250 10250 nodes", "IPv4 tcp 22 22 bastion", "IPv4 tcp 6443 6443 198.51.100.0/24",
-		"IPv4 tcp 6443 6443 nodes", "IPv4 tcp 6446 6446 nodes", "IPv4 tcp 9100 9100 nodes", "IPv4 udp 8472 8472 nodes",
+		"IPv4 control-plane", "IPv4 icmp nodes", "IPv4 tcp 10249 10249 nodes", "IPv4 tcp 10250 10250 nodes", "IPv4 tcp 10257 10257 nodes",
+		"IPv4 tcp 10259 10259 nodes", "IPv4 tcp 22 22 bastion", "IPv4 tcp 2381 2381 nodes", "IPv4 tcp 6443 6443 198.51.100.0/24",
+		"IPv4 tcp 6443 6443 nodes", "IPv4 tcp 6446 6446 nodes", "IPv4 tcp 6448 6448 nodes", "IPv4 tcp 9100 9100 nodes", "IPv4 udp 8472 8472 nodes",
 	})
 
 	// Somebody removes the way out and the egress rules, and adds a rule that the spec then asks for too.
