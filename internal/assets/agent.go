@@ -13,8 +13,6 @@ import (
 	"regexp"
 	"strings"
 	"time"
-
-	"github.com/slipway/slipway/internal/version"
 )
 
 const (
@@ -50,7 +48,7 @@ func (s *Source) Own(ctx context.Context, component, arch string) (asset Asset, 
 		if err != nil {
 			return ownFile{}, fmt.Errorf("looking for %s beside this program: %w", component, err)
 		}
-		return s.findOwn(ctx, filepath.Dir(program), Asset{Component: component, Version: bareVersion(version.String()), Arch: arch})
+		return s.findOwn(ctx, filepath.Dir(program), OwnAsset(component, arch))
 	})
 	return found.asset, found.path, err
 }

@@ -62,9 +62,7 @@ func (s *Source) Resolve(ctx context.Context, cluster spec.ClusterSpec, needs []
 	}
 
 	selection.Assets = append(selection.Assets, archives...)
-	slices.SortFunc(selection.Assets, func(a, b Asset) int {
-		return cmp.Or(cmp.Compare(a.Component, b.Component), cmp.Compare(a.Arch, b.Arch), compareVersions(a.Version, b.Version), cmp.Compare(a.Image, b.Image))
-	})
+	slices.SortFunc(selection.Assets, compareAssets)
 	for _, asset := range selection.Assets {
 		if _, kept := r.recorded(asset); kept && previous.Custom || !kept && r.index.Custom {
 			selection.Custom = true
