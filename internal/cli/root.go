@@ -112,10 +112,11 @@ func (a *app) root() *cobra.Command {
 		group("validate", "Check that a cluster works", a.validateClusterCommand()),
 		group("export", "Export a kubeconfig", a.exportKubeconfigCommand()),
 		a.orAll(group("get", "List what the state store holds", a.getClustersCommand(), a.getGroupsCommand(), a.getInstancesCommand(), a.getKeysCommand(),
-			a.getBackupsCommand(), a.getCertificatesCommand())),
+			a.getBackupsCommand(), a.getCertificatesCommand(), a.getAssetsCommand())),
 		a.deleteByFiles(group("delete", "Delete a cluster or a part of it", a.deleteClusterCommand(), a.deleteGroupCommand(), a.deleteKeyCommand(),
 			a.deleteInstanceCommand())),
-		group("toolbox", "Small tools", a.toolboxInventoryCommand(), a.toolboxTemplateCommand(), a.toolboxDumpCommand(), a.toolboxDefragmentCommand()),
+		group("toolbox", "Small tools", a.toolboxInventoryCommand(), a.toolboxTemplateCommand(), a.toolboxDumpCommand(), a.toolboxDefragmentCommand(),
+			a.toolboxLoadImageCommand()),
 		a.versionCommand(),
 	)
 	a.addWhatKopsHas(root)

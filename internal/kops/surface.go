@@ -86,7 +86,6 @@ func Commands() []Command {
 		command("set", "use `slipway edit cluster --set`"), command("unset", "use `slipway edit cluster --unset`"),
 		command("distrust", noKeys), command("promote", noKeys), command("trust", noKeys),
 		command("export kubeconfig", "", lacking("there is no plugin; run `slipway export kubeconfig --admin` when the credential has expired", "auth-plugin")),
-		command("get assets", "SLIPWAY_ASSETS names a mirror of all that a cluster needs"),
 		command("get instances", "", access),
 		command("get keypairs|keypair", noKeys),
 		command("get secrets|secret", "Slipway stores no secrets by name; `slipway export kubeconfig --admin` gives access"),
