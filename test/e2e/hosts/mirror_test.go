@@ -33,7 +33,7 @@ func TestInstallsFromACopiedMirror(t *testing.T) {
 	labMirror, mirror, worker := os.Getenv("SLIPWAY_ASSETS"), t.TempDir(), lab.Machines[1]
 	t.Setenv("SLIPWAY_ASSETS", "")
 	text := fmt.Sprintf(unpinned, lab.Key, lab.Machines[0].Address, worker.Address)
-	manifest := h.WriteFile(t, "cluster.yaml", strings.Replace(text, "spec:\n", "spec:\n  assets: {fileRepository: "+mirror+"}\n", 1))
+	manifest := h.WriteFile(t, "cluster.yaml", strings.Replace(text, "spec:\n", "spec:\n  localPath: {enabled: false}\n  assets: {fileRepository: "+mirror+"}\n", 1))
 
 	// Upstream and the download cache end with this step.
 	h.Step(t, "a mirror is filled from upstream", func(t *testing.T) {
