@@ -135,6 +135,7 @@ func publishFile(mux *http.ServeMux, file assets.IndexFile, source string) {
 		release("etcd-io/etcd", "3.6.99", "etcd-v3.6.99-linux-"+arch+".tar.gz", "SHA256SUMS")
 	case file.Component == assets.Containerd:
 		release("containerd/containerd", "2.3.99", "containerd-2.3.99-linux-"+arch+".tar.gz", "*.sha256sum")
+		release("containerd/containerd", "2.3.99", "containerd-static-2.3.99-linux-"+arch+".tar.gz", "*.sha256sum")
 	case file.Component == assets.CNIPlugins:
 		release("containernetworking/plugins", "1.9.99", "cni-plugins-linux-"+arch+"-v1.9.99.tgz", "*.sha256")
 	case file.Component == assets.Runc:
