@@ -94,6 +94,7 @@ fetch_debian_programs() {
 
 # need_addon_programs [full]: exports LAB_DEBIAN_PROGRAMS, with Prometheus and a registry, and for a full suite LAB_KUBE_ROUTER.
 need_addon_programs() {
+  need "$debian_keyring":debian-archive-keyring gpgv
   cached addon-programs "prometheus docker-registry" fetch_debian_programs prometheus docker-registry
   export LAB_DEBIAN_PROGRAMS=$entry/usr/bin
   [[ ${1:-} == full ]] || return 0

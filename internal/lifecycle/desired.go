@@ -74,6 +74,27 @@ func (r *run) softwareToKeep(cluster spec.ClusterSpec) (previous assets.Selectio
 	return previous
 }
 
+// resolve reads a settled cluster's mirror again only when its add-ons may need other images.
+func (r *run) resolve(ctx context.Context, cluster spec.ClusterSpec, needs []assets.Need, previous assets.Selection) (assets.Selection, error) {
+	software, err := r.source.Resolve(ctx, cluster, needs, previous)
+	status := r.entry.Status
+	if err != nil || !status.Started || status.Begun == nil {
+		return software, err
+	}
+	images := func(s spec.ClusterSpec) []any {
+		return []any{nodeconfig.UnusedImages(s), s.HasVolumeDriver(), s.MetricsServer, s.Addons}
+	}
+	if same(images(status.Begun.Cluster.Spec), images(cluster)) && softwareVersion(status.Software, assets.Agent) == assets.OwnAsset(assets.Agent, "").Version {
+		return software, nil
+	}
+	more, err := r.source.WithArchives(ctx, software)
+	if err != nil && ctx.Err() == nil {
+		r.Display.Warn("the add-ons may need images that the mirror has by now, and it cannot be read: %v", err)
+		return software, nil
+	}
+	return more, err
+}
+
 // chooseSoftware settles the version and hash of everything that the machines run.
 func (r *run) chooseSoftware(ctx context.Context, cluster spec.ClusterSpec) error {
 	cluster.KubernetesVersion = r.kubernetesVersion(cluster)
@@ -81,7 +102,7 @@ func (r *run) chooseSoftware(ctx context.Context, cluster spec.ClusterSpec) erro
 	for _, m := range r.machines() {
 		architectures[m.Traits.Arch] = true
 	}
-	software, err := r.source.Resolve(ctx, cluster, needsOf(r.machines()), r.softwareToKeep(cluster))
+	software, err := r.resolve(ctx, cluster, needsOf(r.machines()), r.softwareToKeep(cluster))
 	if err != nil {
 		return err
 	}

@@ -131,7 +131,7 @@ func (u *fleetUpdate) clusterAt(ctx context.Context, version string) (nodeconfig
 	if len(u.groups) > 0 || u.hasQuorum() {
 		previous = u.softwareToKeep(cluster)
 	}
-	software, err := u.source.Resolve(ctx, cluster, needs, previous)
+	software, err := u.resolve(ctx, cluster, needs, previous)
 	if err != nil {
 		return nodeconfig.Cluster{}, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/slipway/slipway/internal/assets"
 	h "github.com/slipway/slipway/test/e2e/harness"
 	"github.com/slipway/slipway/test/lab/archive"
 )
@@ -40,6 +41,10 @@ func TestAddonsOnRealNodes(t *testing.T) {
 	objects := h.WriteFile(t, "objects.yaml", strings.Join([]string{goose, greeting, gooseDefinition, teamNamespace}, "\n---\n"))
 	withAddons := access + fmt.Sprintf("\n  metricsServer: {enabled: true}\n  addons: [{manifest: %q}]", objects)
 	h.Step(t, "apply", func(t *testing.T) {
+		t.Setenv(assets.MirrorVariable, withoutImages(t, mirror, map[string]string{"metrics-server": "unused:1"}))
+		apply(t, lab, access).OK(t)
+	})
+	h.Step(t, "add-ons are switched on, with an image that the mirror has got since", func(t *testing.T) {
 		result := apply(t, lab, withAddons)
 		result.OK(t)
 		h.Lacks(t, result.Output(), "w\\ord")

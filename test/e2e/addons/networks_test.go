@@ -57,7 +57,7 @@ func kubeRouterImage(t *testing.T) v1.Image {
 	return must(archive.Image(v1.Config{Entrypoint: []string{"/bin/kube-router"}, Env: []string{"PATH=/bin"}}, nil, entries...))
 }
 
-// withoutImages returns the lab's mirror without its image archives, which it pushes to the registry under the names that assets.containerRegistry gives.
+// withoutImages returns the lab's mirror without some image archives, which it pushes to the registry under these names.
 func withoutImages(t *testing.T, r registry, names map[string]string) string {
 	top, folder := os.Getenv(assets.MirrorVariable), t.TempDir()
 	var index assets.Index
@@ -74,7 +74,7 @@ func withoutImages(t *testing.T, r registry, names map[string]string) string {
 	})
 	for _, entry := range must(os.ReadDir(top)) {
 		if entry.IsDir() {
-			h.Run(t, "cp", "-al", filepath.Join(top, entry.Name()), folder).OK(t)
+			h.Must(t, os.Symlink(filepath.Join(top, entry.Name()), filepath.Join(folder, entry.Name())))
 		}
 	}
 	h.Must(t, os.WriteFile(filepath.Join(folder, "index.json"), must(json.Marshal(index)), 0o600))
