@@ -43,6 +43,6 @@ func awsController(cluster nodeconfig.Cluster) []object {
 		[]object{
 			namespaceBinding(name+":authentication", "extension-apiserver-authentication-reader", name),
 			resource("v1", "ConfigMap", systemNamespace, name, object{"data": object{"cloud.conf": config}}),
-			restartsFor(controlPlaneDaemons(name, []object{controller}, configVolume("config", name)), config),
+			restartsFor(controlPlaneDaemons(name, []object{controller}, configVolume(name)), config),
 		})
 }

@@ -98,7 +98,7 @@ func ciliumOperator(revision string) []object {
 			allow(ciliumGroup, "*", "create update patch delete deletecollection"))...),
 		// It restarts the pods of the cluster's DNS that started before Cilium did.
 		namespaceAccess(name, leaseRule(), allow("", "pods", "delete"), only(allow("", "configmaps", "get patch"), ciliumConfigMap)),
-		[]object{restartsFor(controlPlaneDaemons(name, []object{operator}, configVolume("config", ciliumConfigMap)), revision)})
+		[]object{restartsFor(controlPlaneDaemons(name, []object{operator}, configVolume(ciliumConfigMap)), revision)})
 }
 
 func ciliumAgent(revision string) []object {
@@ -123,7 +123,7 @@ func ciliumAgent(revision string) []object {
 		restartsFor(hostDaemons(name, object{
 			"initContainers": []object{install}, "containers": []object{agent}, "priorityClassName": "system-node-critical", "terminationGracePeriodSeconds": 1,
 			"volumes": []object{
-				configVolume("config", ciliumConfigMap), hostFolder("run", "/run/cilium"), hostFolder("netns", "/run/netns"), hostFolder("bpf", "/sys/fs/bpf"),
+				configVolume(ciliumConfigMap), hostFolder("run", "/run/cilium"), hostFolder("netns", "/run/netns"), hostFolder("bpf", "/sys/fs/bpf"),
 				hostFolder("plugins", "/opt/cni/bin"), hostFolder("cni", configDir), hostFolder("modules", "/lib/modules"), lock,
 			},
 		}), revision))

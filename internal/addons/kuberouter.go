@@ -56,7 +56,7 @@ func kubeRouter(cluster nodeconfig.Cluster) []object {
 			resource("v1", "ConfigMap", systemNamespace, name, object{"data": object{"plugins.json": text(plugins)}}),
 			hostDaemons(name, object{
 				"initContainers": []object{install}, "containers": []object{router}, "hostPID": true, "priorityClassName": "system-node-critical",
-				"volumes": []object{hostFolder("cni", configDir), hostFolder("modules", "/lib/modules"), lock, configVolume("config", name)},
+				"volumes": []object{hostFolder("cni", configDir), hostFolder("modules", "/lib/modules"), lock, configVolume(name)},
 			}),
 		})
 }

@@ -40,7 +40,7 @@ func localPath(cluster nodeconfig.Cluster, taints map[string][]string) []object 
 	extend(provisioner, "volumeMounts", readOnly("config", "/etc/config"))
 	provisioner["readinessProbe"] = object{"httpGet": object{"path": "/ready", "port": 8080}, "periodSeconds": 3}
 
-	deployment := restartsFor(singlePod(name, toleratingAll(taints), provisioner, configVolume("config", name)), digest(text(config)))
+	deployment := restartsFor(singlePod(name, toleratingAll(taints), provisioner, configVolume(name)), digest(text(config)))
 	// Its account may start a pod with any folder of any node, so no worker gets its token.
 	child(deployment, "spec", "template", "spec")["nodeSelector"] = object{nodeapi.ControlPlaneLabel: ""}
 

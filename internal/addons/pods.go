@@ -22,8 +22,8 @@ func hostFolder(name, path string) object {
 	return object{"name": name, "hostPath": object{"path": path, "type": "DirectoryOrCreate"}}
 }
 
-func configVolume(name, configMap string) object {
-	return object{"name": name, "configMap": object{"name": configMap}}
+func configVolume(configMap string) object {
+	return object{"name": "config", "configMap": object{"name": configMap}}
 }
 
 // iptablesLock keeps a pod's iptables from running at once with the node's.

@@ -191,7 +191,7 @@ func TestDeletionKeepsWhatOthersNeed(t *testing.T) {
 	worker := serverOf(c.update(), "nodes-1")
 	guest := p.addServer("guest", document{"networks": []int{101}})
 	volume := p.do(http.MethodPost, volumes, document{"name": "ledger", "size": 10, "location": "fsn1"})
-	p.do(http.MethodPost, volumes, document{"name": "pvc-idle", "size": 10, "location": "fsn1", "labels": document{spec.HetznerVolumeLabel: c.Request.ClusterID}})
+	p.do(http.MethodPost, volumes, document{"name": "pvc-idle", "size": 10, "location": "fsn1", "labels": document{spec.HetznerVolumeLabel: c.ClusterID}})
 	p.do(http.MethodPost, fmt.Sprint("volumes/", volume, "/actions/attach"), document{"server": numberOf(worker.ID)})
 	p.do(http.MethodPost, "servers/"+worker.ID+"/actions/change_protection", document{"delete": true, "rebuild": true})
 
