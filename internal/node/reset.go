@@ -54,14 +54,15 @@ func (s *session) reset(ctx context.Context, _ struct{}) (result nodeapi.Reset, 
 			return result, err
 		}
 	}
+	// Before kube-proxy's own clean-up, which fails while another chain jumps to one of its own.
+	if err := podnet.RemoveRules(ctx, wasNode); err != nil {
+		return result, err
+	}
 	if result.Kept, err = s.prune(ctx, journal, nodeapi.Config{}); err != nil {
 		return result, err
 	}
 	if hadVolume {
 		result.Kept = append(result.Kept, "etcd's data on its volume, which is no longer mounted")
-	}
-	if err := podnet.RemoveRules(ctx, wasNode); err != nil {
-		return result, err
 	}
 	if err := conn.ReloadContext(ctx); err != nil {
 		return result, fmt.Errorf("reloading systemd: %w", err)

@@ -30,6 +30,10 @@ func (b *builder) network() {
 	if b.Spec.UsesIPVS() {
 		proxy := b.link(path.Join(nodeapi.SoftwareDir, "bin", assets.KubeProxy), b.program(assets.KubeProxy))
 		b.config.Adjustments = append(b.config.Adjustments, nodeapi.Adjustment{
+			// kube-proxy's clean-up, which is undone first, removes only the sets for IPv4.
+			Name: "leave the IP sets KUBE-6-* to kube-proxy", Do: []string{"true"},
+			Undo: []string{"sh", "-c", "ipset list -n | grep ^KUBE-6- | xargs -rn1 ipset destroy"},
+		}, nodeapi.Adjustment{
 			Name: "leave the kernel's IPVS table to kube-proxy", Do: []string{"true"}, Undo: []string{proxy, "--cleanup"},
 		})
 	}
