@@ -77,6 +77,17 @@ need_machine_tools() {
     gpgv unshare:util-linux ip:iproute2 ssh:openssh-client slirp4netns
 }
 
+# need_machine_modules loads what the machines cannot load themselves, and a host without containers has not.
+need_machine_modules() {
+  local missing=()
+  [[ -d /proc/sys/net/bridge ]] || missing+=(br_netfilter)
+  [[ -d /sys/module/vxlan ]] || missing+=(vxlan)
+  ((${#missing[@]})) || return 0
+  need modprobe:kmod
+  say "Loading the kernel modules ${missing[*]}"
+  as_root modprobe -a "${missing[@]}"
+}
+
 need_go() {
   export CGO_ENABLED=0
   local version
