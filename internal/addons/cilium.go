@@ -124,7 +124,7 @@ func ciliumAgent(revision string) []object {
 			"initContainers": []object{install}, "containers": []object{agent}, "priorityClassName": "system-node-critical", "terminationGracePeriodSeconds": 1,
 			"volumes": []object{
 				configVolume(ciliumConfigMap), hostFolder("run", "/run/cilium"), hostFolder("netns", "/run/netns"), hostFolder("bpf", "/sys/fs/bpf"),
-				hostFolder("plugins", "/opt/cni/bin"), hostFolder("cni", configDir), hostFolder("modules", "/lib/modules"), lock,
+				hostFolder("plugins", nodeconfig.SharedPluginDir), hostFolder("cni", configDir), hostFolder("modules", "/lib/modules"), lock,
 			},
 		}), revision))
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/slipway/slipway/internal/nodeconfig"
 )
 
-// helperPodKey is where the provisioner looks for the pod that makes and removes a volume's folder.
-const helperPodKey = "helperPod.yaml"
+// HelperPodKey is where the provisioner looks for the pod that makes and removes a volume's folder.
+const HelperPodKey = "helperPod.yaml"
 
 func localPath(cluster nodeconfig.Cluster, taints map[string][]string) []object {
 	const name, helper = "local-path-provisioner", "local-path-helper"
@@ -24,7 +24,7 @@ func localPath(cluster nodeconfig.Cluster, taints map[string][]string) []object 
 
 		"setup":    "set -eu\nmkdir -p -m 0777 -- \"$VOL_DIR\"\n",
 		"teardown": "set -eu\nrm -rf -- \"$VOL_DIR\"\n",
-		helperPodKey: text(object{
+		HelperPodKey: text(object{
 			"apiVersion": "v1", "kind": "Pod", "metadata": object{"name": helper},
 			"spec": object{
 				// A full disk must not keep away the pod that frees it.

@@ -16,8 +16,6 @@ import (
 	"github.com/slipway/slipway/internal/spec"
 )
 
-const addonRecord = "/api/v1/namespaces/kube-system/configmaps/" + nodeapi.AddonsRecord
-
 // addonsApplied reports add-ons that are older than the state's, and warns of optional ones that are not whole.
 func (r *run) addonsApplied(ctx context.Context, api *kubeapi.Client) (found problem.List, err error) {
 	found, unapplied, err := r.readAddonRecord(ctx, api)
@@ -29,7 +27,7 @@ func (r *run) addonsApplied(ctx context.Context, api *kubeapi.Client) (found pro
 
 func (r *run) readAddonRecord(ctx context.Context, api *kubeapi.Client) (outdated problem.List, unapplied []nodeapi.AddonProblem, err error) {
 	var record kubeapi.ConfigMap
-	if err := api.Get(ctx, addonRecord, &record); err != nil && !kubeapi.IsNotFound(err) {
+	if err := api.Get(ctx, nodeapi.AddonsRecordPath, &record); err != nil && !kubeapi.IsNotFound(err) {
 		return nil, nil, err
 	}
 	if outdated, err = r.addonsOutdated(ctx, record); err != nil || len(outdated) > 0 {
@@ -132,7 +130,7 @@ func (a *application) addonRemovals() (notes []string) {
 	staying := usersObjects(is)
 	leaving := slices.DeleteFunc(usersObjects(was), func(name string) bool {
 		kind, _, _ := strings.Cut(name, " ")
-		return slices.Contains(staying, name) || slices.Contains([]string{"Namespace", "CustomResourceDefinition", "PersistentVolume", "PersistentVolumeClaim"}, kind)
+		return slices.Contains(staying, name) || slices.Contains(nodeapi.KeptKinds, kind)
 	})
 	if len(leaving) > 0 {
 		notes = append(notes, "These leave spec.addons, and are deleted with all that they own, unless they were there before it: "+strings.Join(leaving, ", ")+".")

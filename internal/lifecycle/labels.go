@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/slipway/slipway/internal/kubeapi"
+	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/problem"
 	"github.com/slipway/slipway/internal/spec"
 )
@@ -22,7 +23,7 @@ const (
 func (h *host) labels() map[string]string {
 	labels := h.machine.Server.Labels()
 	if h.isControlPlane() {
-		labels["node-role.kubernetes.io/control-plane"] = ""
+		labels[nodeapi.ControlPlaneLabel] = ""
 	}
 	if h.machine.Has(spec.RoleWorker) {
 		labels["node-role.kubernetes.io/node"] = ""

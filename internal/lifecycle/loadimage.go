@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -134,7 +133,7 @@ func (r *run) loadOn(ctx context.Context, h *host, images []image.Image, execute
 	if h.down != nil {
 		return nil, problem.List{*h.down}
 	}
-	listing, err := h.conn.Run(ctx, nil, ctrPath(), "images", "list")
+	listing, err := h.conn.Run(ctx, nil, nodeapi.CtrPath, "images", "list")
 	if err != nil {
 		return nil, h.fault("containerd", err, "see what is wrong with `slipway validate cluster --name "+r.name+"`")
 	}
@@ -158,9 +157,6 @@ func (r *run) loadOn(ctx context.Context, h *host, images []image.Image, execute
 	return loads, found
 }
 
-// ctrPath is a script that knows the node's containerd. Agents of any version have written it.
-func ctrPath() string { return path.Join(nodeapi.SoftwareDir, "bin/ctr") }
-
 // loadedLabel is set last, so an image that has it is unpacked and on disk.
 func loadedLabel(one image.Image) string { return "slipway/loaded=" + one.Digest }
 
@@ -182,7 +178,7 @@ func (r *run) importImages(ctx context.Context, h *host, images []image.Image) e
 	content, to := io.Pipe()
 	defer content.Close()
 	go func() { to.CloseWithError(image.Write(to, images...)) }()
-	if _, err := h.conn.Run(ctx, content, ctrPath(), "images", "import", "--local", "-"); err != nil {
+	if _, err := h.conn.Run(ctx, content, nodeapi.CtrPath, "images", "import", "--local", "-"); err != nil {
 		return err
 	}
 	// containerd does not flush what it unpacks, and a power cut would leave empty files.
@@ -191,7 +187,7 @@ func (r *run) importImages(ctx context.Context, h *host, images []image.Image) e
 	}
 	for _, one := range images {
 		// Pinned, because the kubelet could not pull an image that it has collected.
-		if _, err := h.conn.Run(ctx, nil, ctrPath(), "images", "label", one.Name.String(), "io.cri-containerd.pinned=pinned", loadedLabel(one)); err != nil {
+		if _, err := h.conn.Run(ctx, nil, nodeapi.CtrPath, "images", "label", one.Name.String(), "io.cri-containerd.pinned=pinned", loadedLabel(one)); err != nil {
 			return err
 		}
 	}

@@ -98,7 +98,7 @@ func collectImages(value any, found map[string]bool) error {
 			}
 		}
 		// The local-path provisioner makes pods from this text.
-		if text, ok := member.(string); ok && key == "helperPod.yaml" {
+		if text, ok := member.(string); ok && key == addons.HelperPodKey {
 			if err := yaml.Unmarshal([]byte(text), &member); err != nil {
 				return fmt.Errorf("%s: %w", key, err)
 			}

@@ -14,6 +14,12 @@ type Addons struct {
 // applied, and the Lease that an agent holds while it applies them.
 const AddonsRecord = "slipway-addons"
 
+// AddonsRecordPath is that ConfigMap's place in the API.
+const AddonsRecordPath = "/api/v1/namespaces/kube-system/configmaps/" + AddonsRecord
+
+// KeptKinds are never pruned, since that would remove volumes, or objects that are not Slipway's.
+var KeptKinds = []string{"Namespace", "CustomResourceDefinition", "PersistentVolume", "PersistentVolumeClaim"}
+
 // Labels of the add-ons' objects.
 const (
 	// ManagedByLabel is "slipway" on all of them. No object without that is ever pruned.

@@ -19,6 +19,8 @@ const (
 	AssetsDir = SoftwareDir + "/assets"
 	// AgentPath is a link to the current agent.
 	AgentPath = SoftwareDir + "/bin/slipway-node"
+	// CtrPath is a script that knows the node's containerd. Agents of any version have written it.
+	CtrPath = SoftwareDir + "/bin/ctr"
 
 	AgentConfigPath    = ConfigDir + "/agent.json"
 	BalancerConfigPath = ConfigDir + "/balancer.json"

@@ -70,7 +70,7 @@ func (b *builder) containerd() {
 		criRuntime + "containerd.runtimes.runc.runtime_type":          "io.containerd.runc.v2",
 		criRuntime + "containerd.runtimes.runc.options.SystemdCgroup": true,
 	}
-	pluginDirs := []string{b.asset(assets.CNIPlugins).BinDir(), sharedPluginDir}
+	pluginDirs := []string{b.asset(assets.CNIPlugins).BinDir(), SharedPluginDir}
 	if b.Spec.Networking.Builtin == nil && b.Spec.Networking.KubeRouter == nil {
 		slices.Reverse(pluginDirs)
 	}
@@ -103,7 +103,7 @@ func (b *builder) containerd() {
 			"LimitNOFILE=1048576", "LimitNPROC=infinity", "TasksMax=infinity",
 		),
 	})
-	b.file(path.Join(nodeapi.SoftwareDir, "bin/ctr"), 0o755, fmt.Sprintf(
+	b.file(nodeapi.CtrPath, 0o755, fmt.Sprintf(
 		"#!/bin/sh\n%sexport CONTAINERD_ADDRESS=%s CONTAINERD_NAMESPACE=k8s.io\nexec %s \"$@\"\n",
 		generatedNotice, runtime.Socket, runtime.Ctr))
 }

@@ -66,9 +66,27 @@ func (b *builder) etcd() {
 		// Unlike a mount unit that has failed, this is tried again until a late volume is there.
 		mount = []string{"ExecStartPre=" + nodeapi.AgentPath + " mount-etcd"}
 	}
-	metrics := map[string]string{}
+	options := flags{
+		"name":                        member,
+		"data-dir":                    nodeapi.EtcdDataDir,
+		"listen-peer-urls":            httpsURL(m.Address, nodeapi.PortEtcdPeer),
+		"initial-advertise-peer-urls": peerURL,
+		"listen-client-urls":          clientURL(loopback) + "," + clientURL(m.Address),
+		"advertise-client-urls":       clientURL(m.PeerAddress),
+		"cert-file":                   server.certificate,
+		"key-file":                    server.key,
+		"trusted-ca-file":             server.bundle,
+		"client-cert-auth":            true,
+		"peer-cert-file":              peer.certificate,
+		"peer-key-file":               peer.key,
+		"peer-trusted-ca-file":        peer.bundle,
+		"peer-client-cert-auth":       true,
+		"feature-gates":               "InitialCorruptCheck=true",
+		// The API server's watch cache needs these to answer consistent reads.
+		"watch-progress-notify-interval": "5s",
+	}
 	if b.Spec.Monitoring.On() {
-		metrics["listen-metrics-urls"] = "http://" + endpoint(m.Address, nodeapi.PortEtcdMetrics)
+		options["listen-metrics-urls"] = "http://" + endpoint(m.Address, nodeapi.PortEtcdMetrics)
 	}
 	b.directory(nodeapi.EtcdDataDir, 0o700)
 	b.service(service{
@@ -76,25 +94,7 @@ func (b *builder) etcd() {
 		description: "etcd",
 		after:       []string{UnitFirewall},
 		unitLines:   append(b.gate(nodeapi.EtcdGatePath), "RequiresMountsFor="+nodeapi.EtcdDataDir),
-		command: flags{
-			"name":                        member,
-			"data-dir":                    nodeapi.EtcdDataDir,
-			"listen-peer-urls":            httpsURL(m.Address, nodeapi.PortEtcdPeer),
-			"initial-advertise-peer-urls": peerURL,
-			"listen-client-urls":          clientURL(loopback) + "," + clientURL(m.Address),
-			"advertise-client-urls":       clientURL(m.PeerAddress),
-			"cert-file":                   server.certificate,
-			"key-file":                    server.key,
-			"trusted-ca-file":             server.bundle,
-			"client-cert-auth":            true,
-			"peer-cert-file":              peer.certificate,
-			"peer-key-file":               peer.key,
-			"peer-trusted-ca-file":        peer.bundle,
-			"peer-client-cert-auth":       true,
-			"feature-gates":               "InitialCorruptCheck=true",
-			// The API server's watch cache needs these to answer consistent reads.
-			"watch-progress-notify-interval": "5s",
-		}.with(struct{}{}, metrics).command(b.program(assets.Etcd)),
+		command:     options.command(b.program(assets.Etcd)),
 		serviceLines: append(mount,
 			"Type=notify",
 			"EnvironmentFile=-"+nodeapi.EtcdBootstrapPath,

@@ -11,8 +11,8 @@ import (
 	"github.com/slipway/slipway/internal/spec"
 )
 
-// MetricsPorts returns the ports that monitoring opens on a machine. One that the spec places itself is not among them.
-func MetricsPorts(cluster spec.ClusterSpec, m machine.Machine) (ports []Port) {
+// metricsPorts returns the ports that monitoring opens on a machine. One that the spec places itself is not among them.
+func metricsPorts(cluster spec.ClusterSpec, m machine.Machine) (ports []Port) {
 	if !cluster.Monitoring.On() {
 		return nil
 	}
@@ -32,7 +32,7 @@ func MetricsPorts(cluster spec.ClusterSpec, m machine.Machine) (ports []Port) {
 // metricsRules admit the cluster's pods and machines to those ports, and nobody else.
 func (b *builder) metricsRules() (rules []string) {
 	var numbers []string
-	for _, port := range MetricsPorts(b.Spec, b.machine) {
+	for _, port := range metricsPorts(b.Spec, b.machine) {
 		numbers = append(numbers, fmt.Sprint(port.Number))
 	}
 	if len(numbers) == 0 {

@@ -9,18 +9,18 @@ import (
 	"github.com/slipway/slipway/internal/nodeapi"
 )
 
-// sharedPluginDir is where networks other than the built-in one put their CNI plugins.
-const sharedPluginDir = "/opt/cni/bin"
+// SharedPluginDir is where networks other than the built-in one put their CNI plugins.
+const SharedPluginDir = "/opt/cni/bin"
 
 // network prepares a node for the spec's choice of pod network, service proxy and DNS.
 func (b *builder) network() {
 	if b.Spec.Networking.Calico != nil {
-		for _, folder := range []string{sharedPluginDir, "/var/lib/calico", "/var/log/calico"} {
+		for _, folder := range []string{SharedPluginDir, "/var/lib/calico", "/var/log/calico"} {
 			b.directory(folder, 0o755)
 		}
 	}
 	if b.Spec.Networking.CNI != nil || b.Spec.Networking.Cilium != nil {
-		b.directory(sharedPluginDir, 0o755)
+		b.directory(SharedPluginDir, 0o755)
 	}
 	if b.Spec.Networking.Cilium != nil {
 		b.directory("/run/cilium", 0o755)

@@ -43,7 +43,7 @@ func Ports(cluster spec.ClusterSpec, m machine.Machine) []Port {
 		}
 	}
 	ports = append(ports, Port{nodeapi.PortAgentHealth, "tcp", UnitAgent, false})
-	for _, open := range MetricsPorts(cluster, m) {
+	for _, open := range metricsPorts(cluster, m) {
 		ports = append(slices.DeleteFunc(ports, func(p Port) bool { return p.Number == open.Number }), open)
 	}
 	return ports

@@ -18,9 +18,6 @@ import (
 	"github.com/slipway/slipway/internal/nodeapi"
 )
 
-// RecordPath is the ConfigMap that says which add-ons are applied.
-const RecordPath = "/api/v1/namespaces/kube-system/configmaps/" + nodeapi.AddonsRecord
-
 var (
 	// ErrNotMyTurn says that another agent holds the lease.
 	ErrNotMyTurn = errors.New("another agent is applying the add-ons")
@@ -68,7 +65,7 @@ func sync(ctx context.Context, api *kubeapi.Client, agent string, choose func(co
 	defer release()
 
 	var record kubeapi.ConfigMap
-	if err := api.Get(ctx, RecordPath, &record); err != nil && !kubeapi.IsNotFound(err) {
+	if err := api.Get(ctx, nodeapi.AddonsRecordPath, &record); err != nil && !kubeapi.IsNotFound(err) {
 		return err
 	}
 	applied, _ := strconv.ParseInt(record.Data["generation"], 10, 64) // 0 without a record
@@ -102,5 +99,5 @@ func sync(ctx context.Context, api *kubeapi.Client, agent string, choose func(co
 }
 
 func writeRecord(ctx context.Context, api *kubeapi.Client, data map[string]string) error {
-	return api.Apply(ctx, RecordPath, map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": kubeapi.Metadata{Name: nodeapi.AddonsRecord}, "data": data})
+	return api.Apply(ctx, nodeapi.AddonsRecordPath, map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": kubeapi.Metadata{Name: nodeapi.AddonsRecord}, "data": data})
 }

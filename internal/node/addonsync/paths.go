@@ -57,10 +57,9 @@ func identity(path string) string {
 	return strings.Join(slices.Delete(parts, min(version, len(parts)), min(version+1, len(parts))), "/")
 }
 
-// holdsData reports whether removing an object would remove volumes, or objects that are not Slipway's.
-func holdsData(path string) bool {
+func isOfKeptKind(path string) bool {
 	parts := strings.Split(path, "/")
-	return len(parts) > 1 && slices.Contains([]string{"namespaces", "customresourcedefinitions", "persistentvolumes", "persistentvolumeclaims"}, parts[len(parts)-2])
+	return len(parts) > 1 && slices.ContainsFunc(nodeapi.KeptKinds, func(kind string) bool { return strings.ToLower(kind)+"s" == parts[len(parts)-2] })
 }
 
 // prune removes what the last round had and this one has not, unless someone has since made it their own.
@@ -71,7 +70,7 @@ func (r *round) prune(ctx context.Context) {
 		wanted[identity(path)] = true
 	}
 	for _, path := range slices.Backward(slices.Concat(r.before, r.begun)) {
-		if wanted[identity(path)] || holdsData(path) {
+		if wanted[identity(path)] || isOfKeptKind(path) {
 			continue
 		}
 		if r.unsure {

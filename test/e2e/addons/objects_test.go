@@ -58,7 +58,7 @@ func (s *server) sync(t *testing.T, settings string) (paths []string, problems s
 		h.Must(t, err)
 	}
 	var record kubeapi.ConfigMap
-	h.Must(t, s.Get(t.Context(), addonsync.RecordPath, &record))
+	h.Must(t, s.Get(t.Context(), nodeapi.AddonsRecordPath, &record))
 	return strings.Fields(record.Data["objects"]), record.Data["problems"]
 }
 
