@@ -11,6 +11,9 @@ import (
 // flushLimit is how long a closed connection may take to pass on its last write.
 const flushLimit = 2 * time.Second
 
+// chunkSize bounds a write to a host. Each connection keeps several buffers of the largest one, for as long as it lasts.
+const chunkSize = 16 << 10
+
 // bridgedConn gives a reader and a writer deadlines, and a Close that never blocks.
 type bridgedConn struct {
 	net.Conn
@@ -26,7 +29,7 @@ func bridge(input io.Reader, output io.WriteCloser, wait func() error) net.Conn 
 	c := &bridgedConn{Conn: near, closeOutput: sync.OnceValue(output.Close), ended: make(chan struct{})}
 	go func() {
 		// If output fails, the far end is ending, and input still has its last words.
-		if _, err := io.Copy(output, far); err != nil {
+		if _, err := io.CopyBuffer(output, far, make([]byte, chunkSize)); err != nil {
 			_, _ = io.Copy(io.Discard, far)
 		}
 		_ = c.closeOutput()

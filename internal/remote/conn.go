@@ -36,7 +36,7 @@ func (c *Conn) Run(ctx context.Context, stdin io.Reader, argv ...string) ([]byte
 		}
 		source := &faultReader{Reader: stdin}
 		// A command may well end without reading everything, so only reading can fail.
-		if _, _ = io.Copy(input, source); source.fault != nil {
+		if _, _ = io.CopyBuffer(input, source, make([]byte, chunkSize)); source.fault != nil {
 			cancel(fmt.Errorf("reading its input: %w", source.fault))
 		}
 		return source.fault == nil

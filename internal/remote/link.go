@@ -74,7 +74,7 @@ func explainHandshake(err error) error {
 		return final
 	case errors.As(err, new(*ssh.AlgorithmNegotiationError)):
 		return permanent{fmt.Errorf("%w; allow a current algorithm in its sshd_config", err)}
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrClosedPipe), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrClosedPipe), errors.Is(err, net.ErrClosed), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
 		return errors.New("the server hung up during the SSH login; it may be starting, overloaded (MaxStartups) or blocking this address")
 	}
 	return err

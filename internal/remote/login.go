@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -81,12 +84,17 @@ func (l *login) connect(ctx context.Context, patienceEnds time.Time) (*link, err
 	defer cancel(nil)
 	timeout := time.AfterFunc(d.limits.handshake, func() { cancel(errHandshakeTimeout) })
 	defer timeout.Stop()
-	connected, err := handshake(ctx, conn, t, &ssh.ClientConfig{
+	watched := &watchedConn{Conn: conn}
+	connected, err := handshake(ctx, watched, t, &ssh.ClientConfig{
 		Config:            ssh.Config{Ciphers: ciphers},
 		User:              t.user,
 		HostKeyCallback:   verifier.check,
 		HostKeyAlgorithms: verifier.algorithms(),
 		AuthCallback: func(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
+			// Package ssh takes a lost connection for a refusal. A password is still not sent twice.
+			if watched.lost.Load() && !l.sentPassword && !l.askedUser {
+				return nil, io.EOF
+			}
 			return l.next(ctx, state, timeout)
 		},
 	})
@@ -102,6 +110,22 @@ func (l *login) connect(ctx context.Context, patienceEnds time.Time) (*link, err
 	}
 	d.watch(connected)
 	return connected, nil
+}
+
+// watchedConn notes when its connection fails.
+type watchedConn struct {
+	net.Conn
+	lost atomic.Bool
+}
+
+func (c *watchedConn) Read(p []byte) (int, error)  { return c.note(c.Conn.Read(p)) }
+func (c *watchedConn) Write(p []byte) (int, error) { return c.note(c.Conn.Write(p)) }
+
+func (c *watchedConn) note(n int, err error) (int, error) {
+	if err != nil {
+		c.lost.Store(true)
+	}
+	return n, err
 }
 
 // next picks the first credential that the server's present state admits.

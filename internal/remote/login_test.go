@@ -200,3 +200,36 @@ func TestOwnMachinesIgnoreTheOperatorsSetup(t *testing.T) {
 		t.Error("Dial was not used")
 	}
 }
+
+func TestHostThatDiesDuringTheLoginIsTriedAgain(t *testing.T) {
+	newHome(t)
+	s := newServer(t)
+	// Whichever of the client's writes is the last to arrive, the second connection gets in.
+	for last, cut := 1, true; cut; last++ {
+		cut = false
+		d := newDialer(t, Options{Patience: time.Minute, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			if err != nil || cut {
+				return conn, err
+			}
+			return &dyingConn{Conn: conn, writesLeft: last}, nil
+		}, Retrying: func(_ string, err error) {
+			cut = true
+			wantError(t, err, "hung up")
+		}})
+		connect(t, d, s.host("root"))
+	}
+}
+
+// dyingConn loses its peer in place of one write.
+type dyingConn struct {
+	net.Conn
+	writesLeft int
+}
+
+func (c *dyingConn) Write(p []byte) (int, error) {
+	if c.writesLeft--; c.writesLeft == 0 {
+		return len(p), c.Conn.(*net.TCPConn).CloseWrite()
+	}
+	return c.Conn.Write(p)
+}
