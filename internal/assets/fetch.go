@@ -87,8 +87,8 @@ func (s *Source) fetch(ctx context.Context, asset Asset) (string, error) {
 }
 
 func (s *Source) fetchUpstream(ctx context.Context, asset Asset) (string, error) {
-	location, _ := upstreamURLs(asset.Component, asset.Version, asset.Arch)
-	if _, pin, pinned := Pinned(asset.Component, asset.Version, asset.Arch); location == "" || pinned && pin != asset.SHA256 {
+	location := upstreamAddress(asset)
+	if location == "" {
 		return "", fmt.Errorf("it came from a mirror, and upstream has no file with sha256 %s; name that mirror in %s", asset.SHA256, MirrorVariable)
 	}
 	address, err := url.Parse(location)

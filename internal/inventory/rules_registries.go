@@ -25,6 +25,7 @@ var registryRules = slices.Concat([]rule{
 	mapped("containerd_debug_level", "containerd.logLevel"),
 	mapped("containerd_registry_auth", "containerd.registryLogins").by(addLogins),
 	mapped("slipway_container_registry", "assets.containerRegistry"),
+	mapped("download_run_once", "assets.sendFromOperator").translates("the computer that runs Slipway downloads the software, and sends it to the hosts"),
 	{names: "crio_registry_auth", verdict: refused("the runtime is always containerd; use containerd_registry_auth")},
 	{names: "containerd_storage_dir", harmless: []string{"/var/lib/containerd"}, verdict: refused("Slipway chooses where containerd keeps its data; mount the disk there instead")},
 	{names: "containerd_snapshotter", harmless: []string{"overlayfs"}, verdict: notImplemented},

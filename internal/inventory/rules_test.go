@@ -89,7 +89,7 @@ runc_version cni_version | 1.4.0 | 1.4.1
 additional_sysctl | [{name: vm.swappiness, value: 1}] | [{name: vm.swappiness, value: 2}]
 serial | 2 | 20%
 _confirm _localhost _enabled metricsenabled _arp enable_nodelocaldns _routing _profiling kubernetes_audit _audit_webhook _auth | true | false
-_swap_on _seccomp_default _kernel_defaults kube_reserved system_reserved ansible_become | true | false
+_swap_on _seccomp_default _kernel_defaults kube_reserved system_reserved ansible_become download_run_once | true | false
 artifacts_dir _hostpath audit_log_path _file _resolv_conf _plugins_dir | /srv/a | /srv/b
 kube_pods_subnet kube_service_addresses | 10.1.0.0/16 | 10.2.0.0/16
 _node_prefix _blocksize | 25 | 27

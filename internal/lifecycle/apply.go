@@ -98,6 +98,9 @@ func (o Operator) apply(ctx context.Context, operation string, a *application) (
 	default:
 		err = a.pass(ctx)
 	}
+	if err == nil && a.remove != nil && a.Execute {
+		err = a.endRemoval(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -225,7 +228,7 @@ func (a *application) recordOutcome(ctx context.Context) error {
 		}
 	}
 	if all {
-		a.entry.Status.Applied = &a.config
+		a.entry.Status.Applied, a.entry.Status.Removed = &a.config, nil
 	}
 	a.noteMembers(true)
 	return a.record(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,9 +30,12 @@ func (r *run) await(ctx context.Context, what string, limit time.Duration, watch
 	var watcher sync.WaitGroup
 	watcher.Go(func() { stop(watch(watchCtx, watched)) })
 	err := wait.Until(watchCtx, wait.Condition{
-		What: what, Limit: limit, Pause: 250 * time.Millisecond,
+		What: what, Limit: limit, Pause: 150 * time.Millisecond,
 		Check: func(ctx context.Context) error {
 			faults, _ := check(ctx).Split()
+			if slices.ContainsFunc(faults, func(p problem.Problem) bool { return p.Final }) {
+				return wait.Hopeless(faults)
+			}
 			return faults.Err()
 		},
 		Report: func(what string, reason error) {
@@ -45,7 +49,8 @@ func (r *run) await(ctx context.Context, what string, limit time.Duration, watch
 
 	ended, ok := errors.AsType[*wait.Error](err)
 	if !ok {
-		return err
+		found, _ := errors.AsType[problem.List](err) // there are none after success
+		return failed(ctx, "waiting for "+what, found)
 	}
 	failure := &Failure{What: "waiting for " + what}
 	if failure.Problems, ok = errors.AsType[problem.List](ended.Ended); !ok {
@@ -56,6 +61,18 @@ func (r *run) await(ctx context.Context, what string, limit time.Duration, watch
 		r.explain(ctx, failure.Problems)
 	}
 	return failure
+}
+
+// cutOff returns a final problem for each host, if the run has lost its sessions with all of them.
+func cutOff(hosts []*host) (found problem.List) {
+	for _, h := range hosts {
+		if !h.agent.Ended() {
+			return nil
+		}
+		found = append(found, h.fault("SSH", nodeapi.ErrSessionLost, "")...)
+		found[len(found)-1].Final = true
+	}
+	return found
 }
 
 // crashLimit is how many times a service may end by itself during one wait.

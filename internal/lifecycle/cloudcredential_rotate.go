@@ -38,8 +38,8 @@ func (o Operator) RotateCloudCredential(ctx context.Context, name string, execut
 	if r.onFleet() {
 		return nil, fmt.Errorf("cluster %s holds no credential to rotate: on AWS, its machines use their IAM roles", name)
 	}
-	// Like a rotation of certificates, it works on the spec that the hosts have.
-	a := &application{run: r, ApplyOptions: ApplyOptions{Name: name, Execute: execute}, rotate: true, preview: newPreview(name)}
+	// Like a rotation of certificates, it works on the spec that the hosts have. It replaces no agent, so any version may do it.
+	a := &application{run: r, ApplyOptions: ApplyOptions{Name: name, Execute: execute, AllowDowngrade: true}, rotate: true, preview: newPreview(name)}
 	offered, outcome, err := a.tryCloudCredential(ctx)
 	if err != nil || !execute {
 		return outcome, err

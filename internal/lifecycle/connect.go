@@ -16,6 +16,7 @@ import (
 	"github.com/slipway/slipway/internal/remote"
 	"github.com/slipway/slipway/internal/spec"
 	"github.com/slipway/slipway/internal/state"
+	"github.com/slipway/slipway/internal/wait"
 )
 
 // loginPatience gives a host that is booting the time to start sshd.
@@ -115,7 +116,7 @@ func (r *run) logIn(ctx context.Context, h *host) {
 	defer cancel()
 	if h.conn, err = r.connect(loginCtx, h); err == nil {
 		component = "system"
-		h.facts, err = preflight.Gather(ctx, h.conn)
+		h.facts, err = r.gather(ctx, h)
 	}
 	if errors.Is(err, remote.ErrNoRoot) {
 		component = "sudo"
@@ -126,6 +127,17 @@ func (r *run) logIn(ctx context.Context, h *host) {
 	} else if h.claimed.ClusterID == "" {
 		h.claimed = h.facts.Identity
 	}
+}
+
+func (r *run) gather(ctx context.Context, h *host) (*preflight.Facts, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		for wait.Sleep(ctx, 4*time.Second) {
+			r.Display.Waiting("the facts of "+h.Name, errors.New("it is slow, or waits for the session of an earlier command to end"))
+		}
+	}()
+	return preflight.Gather(ctx, h.conn)
 }
 
 func (r *run) connect(ctx context.Context, h *host) (*remote.Conn, error) {

@@ -19,7 +19,7 @@ func (a *application) converge(ctx context.Context) error {
 			return err
 		}
 	}
-	shrinks := len(a.where((*host).isLeaving))+len(a.where((*host).isShedding)) > 0
+	shrinks := a.remove != nil || len(a.where((*host).isLeaving))+len(a.where((*host).isShedding)) > 0
 	if a.remove == nil {
 		if err := inTurn(ctx, a.quietReturned, a.resumeEtcd, a.mend, a.dropDeadMembers, a.roll); err != nil {
 			return err

@@ -32,6 +32,7 @@ func mirrorOf(cluster spec.ClusterSpec) string {
 
 func (r *run) chooseSource(cluster spec.ClusterSpec) {
 	r.source = assets.NewSource(mirrorOf(cluster), func(message string) { r.Display.Step("%s", message) })
+	r.sendsSoftware = cluster.Assets.SendFromOperator
 }
 
 // kubernetesVersion returns the version that a spec means for this cluster.
@@ -214,8 +215,8 @@ func (r *run) openBestSession(ctx context.Context, h *host) problem.List {
 		return nil
 	}
 	path := h.facts.Agents[0]
-	if asset, _, err := r.agentAsset(ctx, h); err == nil && slices.Contains(h.facts.Agents, asset.Program(assets.Agent)) {
-		path = asset.Program(assets.Agent)
+	if asset, _, err := r.source.Agent(ctx, h.machine.Traits.Arch); err == nil && slices.Contains(h.facts.Agents, agentPath(asset)) {
+		path = agentPath(asset)
 	}
 	return h.openSession(ctx, path)
 }

@@ -110,6 +110,9 @@ func (r *run) liveEtcd(ctx context.Context, except *host) (etcdView, problem.Lis
 		}
 		found = append(found, a.found...)
 	}
+	if lost := cutOff(hosts); lost != nil {
+		return etcdView{}, lost
+	}
 	return etcdView{}, append(found, problem.Problem{
 		Component: nodeconfig.UnitEtcd, Cause: "no member is part of a quorum",
 		Next: "bring back the hosts that are down; if most members are gone for good, run " + r.command("restore cluster --backup latest"),

@@ -52,7 +52,7 @@ func (r *run) connectExisting(ctx context.Context, h *host, login spec.Host) (*r
 func (a *application) namesExisting() (bool, error) {
 	joined := a.joinedHosts()
 	others := slices.DeleteFunc(slices.Clone(a.remove), func(word string) bool {
-		return slices.ContainsFunc(joined, func(h cloud.Host) bool {
+		return a.wasRemoved(word) || slices.ContainsFunc(joined, func(h cloud.Host) bool {
 			return strings.EqualFold(h.Name, word) || a.member(h.Name).Machine.Address.String() == word
 		})
 	})

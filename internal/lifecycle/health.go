@@ -66,6 +66,9 @@ func (r *run) liveAPI(ctx context.Context) (*kubeapi.Client, problem.List) {
 			return api, nil
 		}
 	}
+	if lost := cutOff(servers); lost != nil {
+		return nil, lost
+	}
 	return nil, problem.List{{
 		Component: nodeconfig.UnitAPIServer, Cause: "no API server is ready",
 		Next: "`slipway validate cluster --name " + r.name + "` shows why, host by host",

@@ -72,6 +72,8 @@ type run struct {
 
 	source  *assets.Source
 	desired nodeconfig.Cluster
+	// sendsSoftware says that hosts must not download by themselves.
+	sendsSoftware bool
 	// freshKeys says that every certificate is replaced, with its key.
 	freshKeys bool
 	// issuer, once set, goes to the control plane with the state.

@@ -108,11 +108,13 @@ func (a *application) refuseUnsafeChanges(ctx context.Context) error {
 	if err := a.refuseBadVersions(); err != nil || !a.startsUpgrade() {
 		return err
 	}
-	a.reportRemovedAPIs(ctx)
-	if a.Hold {
-		return nil
+	if !a.Hold {
+		if err := a.refuseUnhealthy(ctx); err != nil {
+			return err
+		}
 	}
-	return a.refuseUnhealthy(ctx)
+	a.reportRemovedAPIs(ctx)
+	return nil
 }
 
 func (a *application) refuseUnfinishedRestore() error {

@@ -40,13 +40,30 @@ func (a *application) chooseForRemoval() error {
 		i := slices.IndexFunc(a.entry.Status.Members, func(m state.Member) bool {
 			return strings.EqualFold(m.Machine.Name, node) || m.Machine.Address.String() == node
 		})
-		if i < 0 {
+		if i < 0 && a.wasRemoved(node) {
+			continue
+		} else if i < 0 {
 			return fmt.Errorf("cluster %s has no node called %q; `slipway get instances --name %[1]s` lists them", a.name, node)
 		}
 		a.remove[n] = a.entry.Status.Members[i].Machine.Name
 	}
 	a.config = withoutHosts(a.config, a.remove)
 	return nil
+}
+
+func (r *run) wasRemoved(word string) bool {
+	return slices.Contains(r.entry.Status.Removed, strings.ToLower(word))
+}
+
+// endRemoval notes that the other hosts have been told.
+func (a *application) endRemoval(ctx context.Context) error {
+	if !slices.ContainsFunc(a.remove, a.wasRemoved) {
+		return nil
+	}
+	if a.entry.Status.Removed = nil; a.onCloud {
+		return a.store()
+	}
+	return a.record(ctx)
 }
 
 func withoutHosts(config spec.Config, names []string) spec.Config {
@@ -146,6 +163,9 @@ func (a *application) removeHost(ctx context.Context, h *host) error {
 		if err := a.deleteNode(ctx, h.nodeName()); err != nil {
 			return err
 		}
+	}
+	if status := &a.entry.Status; a.remove != nil {
+		status.Removed = slices.Compact(slices.Sorted(slices.Values(append(status.Removed, h.Name, h.machine.Address.String()))))
 	}
 	if a.forget(h); h.Existing {
 		a.cloud.stale = true

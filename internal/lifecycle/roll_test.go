@@ -127,11 +127,12 @@ func TestVersionRules(t *testing.T) {
 }
 
 func TestOlderSlipwayKeepsNewerAgents(t *testing.T) {
+	// Versions are stored without their v.
 	agent := func(version string) assets.Selection {
 		return assets.Selection{Assets: []assets.Asset{{Component: assets.Agent, Version: version}}}
 	}
-	for own, refused := range map[string]bool{"v1.9.0": true, "v1.10.0": false, "v1.11.0": false, "dev": false} {
-		a := &application{run: &run{entry: &state.Entry{Status: state.Status{Software: agent("v1.10.0")}}}}
+	for own, refused := range map[string]bool{"1.9.0": true, "1.10.0": false, "1.10.0+dirty": false, "1.11.0": false, "0.0.0-20270101000000-0123456789ab": false, "dev": false} {
+		a := &application{run: &run{entry: &state.Entry{Status: state.Status{Software: agent("1.10.0")}}}}
 		a.desired.Software = agent(own)
 		if err := a.refuseAgentDowngrade(); (err != nil) != refused {
 			t.Errorf("%s: %v", own, err)

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway/slipway/internal/assets"
 	"github.com/slipway/slipway/internal/nodeapi"
+	"github.com/slipway/slipway/internal/nodeconfig"
 	"github.com/slipway/slipway/internal/problem"
 	"github.com/slipway/slipway/internal/wait"
 )
@@ -123,12 +125,13 @@ func packages(programs []nodeapi.Program) string {
 func (r *run) sendAssets(ctx context.Context, h *host) problem.List {
 	missing := r.missingAssets(h)
 	r.Display.Host(h.Name, "receiving %s", count(len(missing), "file"))
+	var cannotDownload atomic.Bool
 	// With a second file in flight, one is unpacked and flushed while the other travels.
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(2)
 	for _, asset := range missing {
 		group.Go(func() error {
-			if err := r.sendAsset(ctx, h, asset); err != nil {
+			if err := r.sendAsset(ctx, h, asset, &cannotDownload); err != nil {
 				return h.fault(asset.Component, fmt.Errorf("copying version %s: %w", asset.Version, err), "check the host's disk, then run the same command again")
 			}
 			return nil
@@ -138,7 +141,16 @@ func (r *run) sendAssets(ctx context.Context, h *host) problem.List {
 	return found
 }
 
-func (r *run) sendAsset(ctx context.Context, h *host, asset assets.Asset) error {
+// addressForHosts returns where a host may download an asset, or "" if this computer must send it.
+func (r *run) addressForHosts(ctx context.Context, asset assets.Asset) string {
+	if r.sendsSoftware {
+		return ""
+	}
+	return r.source.AddressForHosts(ctx, asset)
+}
+
+// sendAsset lets the host download the file, which spares this computer's link, until that fails once.
+func (r *run) sendAsset(ctx context.Context, h *host, asset assets.Asset, cannotDownload *atomic.Bool) error {
 	file, err := r.source.Fetch(ctx, asset)
 	if err != nil {
 		return err
@@ -149,5 +161,20 @@ func (r *run) sendAsset(ctx context.Context, h *host, asset assets.Asset) error 
 	}
 	defer content.Close()
 	i := slices.IndexFunc(h.plan.MissingAssets, func(a nodeapi.Asset) bool { return a.Component == asset.Component && a.SHA256 == asset.SHA256 })
+	if address := r.addressForHosts(ctx, asset); address != "" && !cannotDownload.Load() {
+		info, err := content.Stat()
+		if err != nil {
+			return err
+		}
+		err = h.agent.Download(ctx, nodeapi.Download{
+			Asset: h.plan.MissingAssets[i], URL: address, Size: info.Size(), Environment: nodeconfig.ProxyVariables(r.desired.Spec),
+		})
+		if !errors.As(err, new(*nodeapi.Error)) {
+			return err
+		}
+		if !cannotDownload.Swap(true) {
+			r.Display.Host(h.Name, "receiving the files from here, since it cannot download %s: %v", address, err)
+		}
+	}
 	return h.agent.SendAsset(ctx, h.plan.MissingAssets[i], content)
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/slipway/slipway/internal/assets"
+	"github.com/slipway/slipway/internal/nodeapi"
 	"github.com/slipway/slipway/internal/nodeconfig"
 	"github.com/slipway/slipway/internal/problem"
 	"github.com/slipway/slipway/internal/spec"
@@ -151,7 +152,12 @@ func upgradePath(from, to string) (path []string) {
 
 // refuseAgentDowngrade keeps an older Slipway from undoing what a newer one set up.
 func (a *application) refuseAgentDowngrade() error {
-	have, own := softwareVersion(a.entry.Status.Software, assets.Agent), softwareVersion(a.desired.Software, assets.Agent)
+	have, own := "v"+softwareVersion(a.entry.Status.Software, assets.Agent), "v"+softwareVersion(a.desired.Software, assets.Agent)
+	// A build from a clone without tags has no place among releases.
+	const untagged = "v0.0.0-"
+	if strings.HasPrefix(own, untagged) && !strings.HasPrefix(have, untagged) {
+		return nil
+	}
 	if a.AllowDowngrade || !semver.IsValid(have) || !semver.IsValid(own) || semver.Compare(own, have) >= 0 {
 		return nil
 	}
@@ -168,7 +174,12 @@ func (a *application) refuseUnhealthy(ctx context.Context) error {
 	if !a.Roll.CloudOnly {
 		checks = append(checks, a.nodesHealthy(filter(up, (*host).isNode, func(h *host) bool { return h.formerName == "" })))
 	}
-	if err := a.await(ctx, "a healthy cluster", 10*time.Second, nil, inOrder(checks...)); err != nil {
+	// Hosts that have just booted need a while, which a preview does not wait for, and a stopped service does not need.
+	limit := serviceLimit
+	if !a.Execute || slices.ContainsFunc(checkUnits(up)(ctx), func(p problem.Problem) bool { return p.Cause == nodeapi.Stopped }) {
+		limit = 10 * time.Second
+	}
+	if err := a.await(ctx, "a healthy cluster", limit, up, inOrder(checks...)); err != nil {
 		return fmt.Errorf("%w\nAn upgrade begins only on a healthy cluster, so %s. `apply` with the present version mends what it can", err, a.untouched())
 	}
 	return nil

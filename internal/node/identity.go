@@ -21,8 +21,19 @@ import (
 // lockPatience lets the session of a command that was just killed come to its end.
 const lockPatience = 3 * time.Second
 
-// endedHolder tells the next command, which looks for its first words, that the lock is worth waiting for.
-const endedHolder = "the last step of a command that has ended\n"
+// showHolder tells the next command, which looks for the first words, whether the lock is worth
+// waiting for. A command that was cut off from the machine may have ended long before its session does.
+func (s *session) showHolder(gone bool) {
+	holder := s.holder.Load()
+	if holder == nil {
+		return
+	}
+	text := *holder + "\n"
+	if gone {
+		text = "the last step of a command that has ended or is cut off, that of " + text
+	}
+	_ = os.WriteFile(nodeapi.LockPath, []byte(text), 0o600) // otherwise the next command waits less long
+}
 
 // takeLock uses the kernel's lock, which no crash can leave behind.
 func (s *session) takeLock(ctx context.Context, holder string) (nodeapi.Identity, error) {
@@ -53,7 +64,7 @@ func (s *session) takeLock(ctx context.Context, holder string) (nodeapi.Identity
 		return nodeapi.Identity{}, err
 	}
 	s.lock = file
-	s.holds.Store(true)
+	s.holder.Store(&holder)
 	return readIdentity()
 }
 

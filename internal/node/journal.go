@@ -149,7 +149,7 @@ func (j *journal) restoreFile(name string) error {
 	case err != nil:
 	case record.HadOriginal:
 		if !system.Absent(name + originalSuffix) {
-			err = os.Rename(name+originalSuffix, name)
+			err = errors.Join(os.Rename(name+originalSuffix, name), system.Sync(path.Dir(name)))
 		}
 	case record.Seed != "":
 		if content, readErr := os.ReadFile(name); readErr == nil && digest(string(content)) == record.Seed {

@@ -110,5 +110,9 @@ func (s *sweeper) remove(path string, isDir bool) error {
 			return err
 		}
 	}
-	return system.Remove(path)
+	// The caller flushes once: images may have a million files.
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }

@@ -121,11 +121,18 @@ func removeData(journal *journal) (keptMounts []string, err error) {
 			return nil, err
 		}
 	}
+	// The command is about to forget the machine, so no power cut may bring any of this back.
+	emptied := append(slices.Collect(maps.Keys(journal.Directories)), nodeapi.ConfigDir, nodeapi.SoftwareDir, nodeapi.DataDir)
+	if err := system.SyncFileSystems(slices.DeleteFunc(emptied, system.Absent)...); err != nil {
+		return nil, err
+	}
 	if err := system.Remove(nodeapi.IdentityPath); err != nil {
 		return nil, err
 	}
 	for _, dir := range []string{nodeapi.ConfigDir, nodeapi.SoftwareDir, nodeapi.DataDir, nodeapi.RunDir} {
-		_ = unix.Rmdir(dir) // one that is, or holds, a mount stays
+		if unix.Rmdir(dir) == nil { // one that is, or holds, a mount stays
+			err = errors.Join(err, system.Sync(path.Dir(dir)))
+		}
 	}
-	return sweeper.kept, nil
+	return sweeper.kept, err
 }

@@ -30,8 +30,8 @@ type session struct {
 	// changing is held by each call that changes the machine.
 	changing sync.RWMutex
 	lock     *os.File
-	// holds says that lock is set, also while a call has changing.
-	holds atomic.Bool
+	// holder is set with lock, and can be read while a call has changing.
+	holder atomic.Pointer[string]
 	// leavesEtcdStart says that another part of the agent decides how etcd starts.
 	leavesEtcdStart bool
 
@@ -60,6 +60,7 @@ func ServeSession(conn net.Conn) {
 	handle(mux, nodeapi.CallKeys, locked(s, publicKeys))
 	handle(mux, nodeapi.CallApply, locked(s, s.apply))
 	handle(mux, nodeapi.CallReset, locked(s, s.reset))
+	handle(mux, nodeapi.CallDownload, shared(s, downloadAsset))
 	receive(s, mux, nodeapi.CallAsset, receiveAsset)
 	receive(s, mux, nodeapi.CallStageRestore, stageRestore)
 	mux.HandleFunc("POST "+nodeapi.CallFetchBackup, sendBackup)
@@ -67,17 +68,15 @@ func ServeSession(conn net.Conn) {
 	s.proxy(mux, nodeapi.EtcdPrefix, nodeapi.PortEtcdClient, pki.EtcdCA, nodeapi.EtcdCertificate)
 
 	listener := &oneConnection{conn: make(chan net.Conn, 1), address: conn.LocalAddr()}
-	listener.conn <- closeNotifier{conn, sync.OnceFunc(func() { close(listener.conn) })}
+	listener.conn <- closeNotifier{listenTo(conn, s.showHolder), sync.OnceFunc(func() { close(listener.conn) })}
 	server := &http.Server{Handler: mux, Protocols: nodeapi.Protocols(), HTTP2: nodeapi.Pings(), ReadHeaderTimeout: time.Minute}
 	_ = server.Serve(listener) // it always ends with the connection
 
 	// A change under way finishes, or stops at a safe point, before the lock is freed.
-	if s.holds.Load() {
-		_ = os.WriteFile(nodeapi.LockPath, []byte(endedHolder), 0o600) // otherwise the next command waits less long
-	}
+	s.showHolder(true)
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if s.lock != nil {
+	if s.holder.Store(nil); s.lock != nil {
 		s.lock.Close()
 	}
 }
@@ -108,10 +107,20 @@ func reply(w http.ResponseWriter, result any, err error) {
 
 var errNotLocked = errors.New("this session does not hold the machine's lock")
 
+// locked makes a call the only one that changes the machine.
 func locked[Request, Reply any](s *session, call func(context.Context, Request) (Reply, error)) func(context.Context, Request) (Reply, error) {
+	return holding(s, &s.changing, call)
+}
+
+// shared is locked for calls of which several may run at once.
+func shared[Request, Reply any](s *session, call func(context.Context, Request) (Reply, error)) func(context.Context, Request) (Reply, error) {
+	return holding(s, s.changing.RLocker(), call)
+}
+
+func holding[Request, Reply any](s *session, turn sync.Locker, call func(context.Context, Request) (Reply, error)) func(context.Context, Request) (Reply, error) {
 	return func(ctx context.Context, request Request) (result Reply, err error) {
-		s.changing.Lock()
-		defer s.changing.Unlock()
+		turn.Lock()
+		defer turn.Unlock()
 		if s.lock == nil {
 			return result, errNotLocked
 		}

@@ -66,7 +66,7 @@ func stateProblem(state dbus.UnitStatus) error {
 		// A queued restart counts too: the process that answers now is the old one.
 		return errors.New("it is starting")
 	case state.ActiveState != "active":
-		return errors.New("it is stopped")
+		return errors.New(nodeapi.Stopped)
 	}
 	return nil
 }
@@ -99,7 +99,7 @@ func AwaitAPI(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return wait.Until(ctx, wait.Condition{What: "the API server", Limit: time.Minute, Pause: 400 * time.Millisecond, Check: func(ctx context.Context) error {
+	return wait.Until(ctx, wait.Condition{What: "the API server", Limit: time.Minute, Pause: 200 * time.Millisecond, Check: func(ctx context.Context) error {
 		return system.CheckHealth(ctx, transport, system.LocalURL(nodeapi.PortAPI)+"/readyz", healthTimeout)
 	}})
 }

@@ -72,10 +72,7 @@ func (s *session) conclude(ctx context.Context, revert bool) (none struct{}, err
 			return none, err
 		}
 	}
-	if err := system.Remove(trialPath); err != nil {
-		return none, err
-	}
-	return none, system.Sync(nodeapi.DataDir)
+	return none, system.Remove(trialPath)
 }
 
 func (s *session) revert(ctx context.Context) error {

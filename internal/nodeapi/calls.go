@@ -13,6 +13,7 @@ const (
 	CallPlan         = "/plan"           // Config to Plan
 	CallPrograms     = "/programs"       // []Program
 	CallAsset        = "/asset"          // the file as body, its Asset in DescriptionHeader
+	CallDownload     = "/download"       // Download
 	CallKeys         = "/keys"           // KeysRequest, to public keys in PKIX form by name
 	CallApply        = "/apply"          // Apply
 	CallUnits        = "/units"          // UnitsRequest to []UnitStatus
@@ -98,6 +99,21 @@ type Plan struct {
 	Certificates map[string]string `json:"certificates,omitempty"`
 }
 
+// Download asks the machine to get an asset by itself.
+type Download struct {
+	Asset Asset  `json:"asset"`
+	URL   string `json:"url"`
+	// Size bounds what a server can make it store.
+	Size int64 `json:"size"`
+	// Environment names the HTTP proxy, and may hold its password.
+	Environment map[string]string `json:"environment,omitempty"`
+}
+
+// DownloadLimit is the time in which a machine must have a file, at 200 kB a second.
+func DownloadLimit(size int64) time.Duration {
+	return (30 + time.Duration(size/200_000)) * time.Second
+}
+
 // Apply asks the agent to make the machine match a config.
 type Apply struct {
 	Config Config `json:"config"`
@@ -144,6 +160,9 @@ type UnitStatus struct {
 	// Problem is empty while the service runs and passes its health check.
 	Problem string `json:"problem,omitempty"`
 }
+
+// Stopped is the Problem of a service that nothing is about to start.
+const Stopped = "it is stopped"
 
 // Reset tells what a machine kept when it left its cluster.
 type Reset struct {

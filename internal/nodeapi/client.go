@@ -22,13 +22,15 @@ var ErrSessionLost = errors.New("lost the connection to the agent")
 
 // Client is the command line's end of a session with one agent.
 type Client struct {
-	conn net.Conn
-	http *http.Client
+	conn  net.Conn
+	http  *http.Client
+	ended atomic.Bool
 }
 
 // NewClient speaks to `slipway-node session` over its standard input and output.
 func NewClient(conn net.Conn) *Client {
 	var used atomic.Bool
+	c := &Client{conn: conn}
 	transport := &http.Transport{
 		Protocols:          Protocols(),
 		HTTP2:              Pings(),
@@ -37,13 +39,18 @@ func NewClient(conn net.Conn) *Client {
 		// A new connection would be a session without the lock.
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
 			if used.Swap(true) {
+				c.ended.Store(true)
 				return nil, errors.New("the session has ended")
 			}
 			return conn, nil
 		},
 	}
-	return &Client{conn: conn, http: &http.Client{Transport: sessionTransport{transport}}}
+	c.http = &http.Client{Transport: sessionTransport{transport}}
+	return c
 }
+
+// Ended reports whether a call has found the session gone for good.
+func (c *Client) Ended() bool { return c.ended.Load() }
 
 type sessionTransport struct{ http.RoundTripper }
 
@@ -88,6 +95,11 @@ func (c *Client) InstallPrograms(ctx context.Context, programs []Program) error 
 // SendAsset copies a file to the machine, which verifies and unpacks it.
 func (c *Client) SendAsset(ctx context.Context, asset Asset, content io.Reader) error {
 	return c.upload(ctx, CallAsset, asset, content)
+}
+
+// Download has the machine get a file from a server, and verify and unpack it.
+func (c *Client) Download(ctx context.Context, download Download) error {
+	return c.send(ctx, CallDownload, download)
 }
 
 // PublicKeys returns the public keys for some certificates.

@@ -21,6 +21,8 @@ type Problem struct {
 	Next string   `json:"next,omitempty"`
 	// Warning says that work can go on.
 	Warning bool `json:"warning,omitempty"`
+	// Final says that no wait can mend it.
+	Final bool `json:"-"`
 }
 
 // Summary returns the place and the cause on one line.

@@ -12,6 +12,8 @@ import (
 type Assets struct {
 	// FileRepository is a mirror: a folder or URL with an index of hashes.
 	FileRepository string `json:"fileRepository,omitempty"`
+	// SendFromOperator keeps hosts from downloading their software, which they then get over SSH.
+	SendFromOperator bool `json:"sendFromOperator,omitempty"`
 	// ContainerRegistry and ContainerProxy are read through Relocate.
 	ContainerRegistry string `json:"containerRegistry,omitempty"`
 	ContainerProxy    string `json:"containerProxy,omitempty"`

@@ -44,6 +44,7 @@ var awsClusterFields = []field{
 	{paths: balancerPath + ".useForInternalApi", status: Ignored, reason: "nodes reach the API servers through a balancer of their own"},
 	{paths: "spec.networking.calico.awsSrcDstCheck", status: Ignored, reason: "Calico encapsulates every packet between nodes, so the check can stay on"},
 	{paths: "spec.subnets.region", status: Ignored, reason: "the region is that of the zones"},
+	{paths: "spec.assets.sendFromOperator", status: Ignored, reason: "instances always take their software from the state bucket"},
 	{paths: "spec.ssh", status: Ignored, reason: "instances set themselves up, and Slipway never logs in to them"},
 	{status: Ignored, reason: otherClouds, paths: "spec.project" + under("spec.cloudConfig",
 		"openstack azure gceServiceAccount gcpPDCSIDriver multizone nodeInstancePrefix nodeTags")},

@@ -68,7 +68,7 @@ func examples() [][]object {
 		small("networking: {cni: {}}", oneHost),
 		small("networking: {cilium: {enableNodePort: true, enableEncryption: true}}", oneHost),
 		small("localPath: {enabled: true, defaultClass: false}, metricsServer: {enabled: true}", oneHost),
-		small("assets: {fileRepository: /mirror}", oneHost),
+		small("assets: {fileRepository: /mirror, sendFromOperator: true}", oneHost),
 		small("cloudProvider: local", "minSize: 3"),
 		small("cloudProvider: local", "maxSize: 3"),
 	}

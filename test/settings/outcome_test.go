@@ -32,7 +32,7 @@ func outcome(t *testing.T, config spec.Config) (string, error) {
 	if s.CloudProvider == spec.CloudLocal {
 		hosts = must(local.New("0123456789abcdef", config, nil).Hosts())
 	}
-	done := []any{assets.NewSource(s.Assets.FileRepository, nil).String(), s.CertificateLifetime}
+	done := []any{assets.NewSource(s.Assets.FileRepository, nil).String(), s.Assets.SendFromOperator, s.CertificateLifetime}
 	if config.OnCloud() {
 		describe := cloudOutcome
 		if config.OnHetzner() {

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
@@ -159,7 +160,13 @@ func (j *jobs) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 func (j *jobs) startWatch(ctx context.Context, network *network) {
 	const name = "node list"
 	j.start(ctx, name, time.Second, nil, func(ctx context.Context) error {
-		return network.watch(ctx, func() { j.set(name, nil) })
+		err := network.watch(ctx, func() { j.set(name, nil) })
+		if err != nil {
+			// All nodes are refused together, by a server that is busy starting.
+			j.set(name, err)
+			wait.Sleep(ctx, rand.N(600*time.Millisecond))
+		}
+		return err
 	})
 }
 

@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/slipway/slipway/internal/kubeapi"
 	"github.com/slipway/slipway/internal/node/podnet"
@@ -26,6 +28,10 @@ type network struct {
 	// peers is nil until one whole list has been read. While the API is away it stays
 	// as it is, and so do the routes.
 	peers map[string]podnet.Peer
+
+	// admitted is what the packet filter was last told, at that time.
+	admitted []netip.Addr
+	filtered time.Time
 }
 
 func newNetwork(config nodeapi.AgentConfig) (*network, error) {
@@ -83,7 +89,7 @@ func (n *network) sync(ctx context.Context) error {
 		return errors.New("the list of nodes has not been read yet")
 	}
 	if n.config.OtherNetwork {
-		return podnet.AdmitPeers(ctx, slices.Collect(maps.Values(peers)))
+		return n.filter(ctx, slices.Collect(maps.Values(peers)))
 	}
 	self := peers[n.config.Name]
 	if !self.Pods.IsValid() {
@@ -93,8 +99,33 @@ func (n *network) sync(ctx context.Context) error {
 	others := slices.Collect(maps.Values(peers))
 
 	mtu, overlayErr := n.syncOverlay(ctx, self, others)
-	if err := errors.Join(overlayErr, podnet.AdmitPeers(ctx, others), podnet.AllowForwarding(ctx, n.config.PodCIDR)); err != nil {
+	if err := errors.Join(overlayErr, n.filter(ctx, others)); err != nil {
 		return err
 	}
 	return podnet.WriteCNIConfig(self.Pods, mtu)
+}
+
+// filter starts programs, and every node does so for every change of a Node. So
+// between two repairs it acts only on what is news to the packet filter.
+func (n *network) filter(ctx context.Context, peers []podnet.Peer) (err error) {
+	var sources []netip.Addr
+	for _, peer := range peers {
+		sources = append(sources, peer.Sources...)
+	}
+	slices.SortFunc(sources, netip.Addr.Compare)
+	repairs := time.Since(n.filtered) >= repairInterval
+	if repairs || !slices.Equal(sources, n.admitted) {
+		err = podnet.Admit(ctx, sources)
+	}
+	if repairs && !n.config.OtherNetwork {
+		err = errors.Join(err, podnet.AllowForwarding(ctx, n.config.PodCIDR))
+	}
+	if n.admitted = sources; err != nil {
+		n.filtered = time.Time{}
+	} else if repairs {
+		n.filtered = time.Now()
+		// A change of a Node in between puts off the loop's own next round.
+		time.AfterFunc(repairInterval, n.wake)
+	}
+	return err
 }

@@ -28,13 +28,11 @@ func KeepFirewall(ctx context.Context) error {
 	return err
 }
 
-// AdmitPeers lets the peers, and no former ones, through the firewall.
-func AdmitPeers(ctx context.Context, peers []Peer) error {
+// Admit lets the peers' addresses, and no former ones, through the firewall.
+func Admit(ctx context.Context, sources []netip.Addr) error {
 	var addresses []string
-	for _, peer := range peers {
-		for _, address := range peer.Sources {
-			addresses = append(addresses, address.String())
-		}
+	for _, address := range sources {
+		addresses = append(addresses, address.String())
 	}
 	const set = "inet " + nodeapi.FirewallTable + " " + nodeapi.FirewallNodeSet
 	script := "flush set " + set + "\n"

@@ -66,12 +66,14 @@ func Sync(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// Remove removes a file. One that is gone already is no error.
+// Remove removes a file, so that no power cut brings it back. One that is gone already is no error.
 func Remove(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	return nil
+	return Sync(filepath.Dir(path))
 }
 
 // Absent reports whether there is surely nothing at a path.
