@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -37,6 +38,11 @@ func (l lab) boot(ctx context.Context, count int, lifeline *os.File) (layout eng
 	layout = engine.Layout{Subnet: subnet, Domain: domain}
 	for number := 1; number <= count; number++ {
 		layout.Machines = append(layout.Machines, engine.Machine{Number: number})
+	}
+	if size := os.Getenv("LAB_DISK_GIB"); size != "" {
+		if layout.DriveGiB, err = strconv.ParseInt(size, 10, 16); err != nil || layout.DriveGiB < 1 {
+			return layout, fmt.Errorf("LAB_DISK_GIB is %q; want a whole number from 1", size)
+		}
 	}
 	if layout.Root, err = engine.GuestRoot(ctx, report); err != nil {
 		return layout, err

@@ -5,9 +5,6 @@ package daytwo
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -90,7 +87,7 @@ func writeToAPI(t *testing.T, node *h.Machine) (stop func()) {
 	tunnel := listener.Addr().String()
 	h.Must(t, listener.Close())
 	h.Start(t, "", "ssh", h.SSHArguments(os.Getenv("LAB_SSH_KEY"), "-N", "-L", tunnel+":127.0.0.1:6444", "root@"+node.Address)...)
-	client := &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{TLSClientConfig: adminTLS(t), ForceAttemptHTTP2: true}}
+	client := &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{TLSClientConfig: h.AdminTLS(t), ForceAttemptHTTP2: true}}
 	namespace := fmt.Sprint("writes-", time.Now().UnixNano())
 	h.Kubectl(t, "create", "namespace", namespace).OK(t)
 
@@ -134,19 +131,6 @@ func writeToAPI(t *testing.T, node *h.Machine) (stop func()) {
 			}
 		}
 	}
-}
-
-func adminTLS(t *testing.T) *tls.Config {
-	field := func(path string) []byte {
-		value, err := base64.StdEncoding.DecodeString(h.Kubectl(t, "config", "view", "--raw", "--minify", "-o", "jsonpath={"+path+"}").OK(t))
-		h.Must(t, err)
-		return value
-	}
-	pair, err := tls.X509KeyPair(field(".users[0].user.client-certificate-data"), field(".users[0].user.client-key-data"))
-	h.Must(t, err)
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
-	config.RootCAs.AppendCertsFromPEM(field(".clusters[0].cluster.certificate-authority-data"))
-	return config
 }
 
 // nodes returns each node's name and kubelet version, with ! after those that are cordoned.

@@ -4,8 +4,10 @@
 package harness
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +19,9 @@ import (
 
 // Patience bounds each wait of a test.
 const Patience = 3 * time.Minute
+
+// testLimit is for the longest test, that of chaos.
+const testLimit = 110 * time.Minute
 
 // labScript is found from the folder of a suite, where tests start.
 var labScript, _ = filepath.Abs("../../../hack/lab")
@@ -73,14 +78,18 @@ func runInLab(t *testing.T, machines int) {
 	NeedRoot(t)
 	self, err := os.Executable()
 	Must(t, err)
-	command := exec.Command(labScript, "hosts", fmt.Sprint(machines), "--", self, "-test.v", "-test.timeout=40m", "-test.run=^"+t.Name()+"$")
+	command := exec.Command(labScript, "hosts", fmt.Sprint(machines), "--", self, "-test.v", "-test.timeout="+testLimit.String(), "-test.run=^"+t.Name()+"$")
 	command.Env = append(os.Environ(), "LAB_TEST="+t.Name())
-	output, err := command.CombinedOutput()
-	if err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()+" ") {
-		t.Fatalf("inside the lab: %v\n%s", err, output)
+	var output bytes.Buffer
+	if command.Stdout = &output; os.Getenv("E2E_VERBOSE") == "1" {
+		command.Stdout = io.MultiWriter(&output, os.Stdout)
 	}
-	for line := range strings.Lines(string(output)) {
-		if strings.Contains(line, "--- ") || strings.Contains(line, "measured:") || os.Getenv("E2E_VERBOSE") == "1" {
+	command.Stderr = command.Stdout
+	if err := command.Run(); err != nil || !strings.Contains(output.String(), "--- PASS: "+t.Name()+" ") {
+		t.Fatalf("inside the lab: %v\n%s", err, &output)
+	}
+	for line := range strings.Lines(output.String()) {
+		if strings.Contains(line, "--- ") || strings.Contains(line, "measured:") {
 			t.Log(strings.TrimSpace(line))
 		}
 	}
@@ -120,7 +129,13 @@ func NewHome(t *testing.T) string {
 // Command runs hack/lab from inside the lab.
 func Command(t *testing.T, arguments ...string) {
 	t.Helper()
-	Run(t, labScript, arguments...).OK(t)
+	StartCommand(t, arguments...).Wait().OK(t)
+}
+
+// StartCommand is Command without the wait.
+func StartCommand(t *testing.T, arguments ...string) *Process {
+	t.Helper()
+	return Start(t, "", labScript, arguments...)
 }
 
 // Must ends the test on an error.

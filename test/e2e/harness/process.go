@@ -82,7 +82,12 @@ func Start(t *testing.T, input, program string, arguments ...string) *Process {
 // Start starts a program with the given input. It is killed when the test ends.
 func (s Shell) Start(t *testing.T, input, program string, arguments ...string) *Process {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*Patience)
+	return s.startFor(t, 5*Patience, input, program, arguments...)
+}
+
+func (s Shell) startFor(t *testing.T, limit time.Duration, input, program string, arguments ...string) *Process {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	t.Cleanup(cancel)
 	p := &Process{command: exec.CommandContext(ctx, s.find(program), arguments...), ended: make(chan struct{})}
 	p.command.Env = s.Env
@@ -115,6 +120,29 @@ func (p *Process) Await(t *testing.T, text string) {
 		}
 	}
 }
+
+// Progresses returns true once the program has shown so many more lines of progress, or false when it has ended.
+func (p *Process) Progresses(lines int) bool {
+	for enough := strings.Count(p.stderr.String(), "\n") + lines; !p.EndsWithin(5 * time.Millisecond); {
+		if strings.Count(p.stderr.String(), "\n") >= enough {
+			return true
+		}
+	}
+	return false
+}
+
+// EndsWithin returns true as soon as the program has ended, or false after that time.
+func (p *Process) EndsWithin(limit time.Duration) bool {
+	select {
+	case <-p.ended:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+// Progress returns what the program has written to standard error so far.
+func (p *Process) Progress() string { return p.stderr.String() }
 
 // Signal sends a signal, unless the program has ended.
 func (p *Process) Signal(t *testing.T, signal os.Signal) *Process {

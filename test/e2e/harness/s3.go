@@ -24,7 +24,7 @@ func StartS3(t *testing.T, address, bucket, accessKey, secretKey string) (endpoi
 	dir := t.TempDir()
 	identities := WriteFile(t, "s3.json", fmt.Sprintf(`{"identities": [{"name": "test", "actions": ["Read:%[1]s", "Write:%[1]s", "List:%[1]s"],
   "credentials": [{"accessKey": %[2]q, "secretKey": %[3]q}]}]}`, bucket, accessKey, secretKey))
-	Start(t, "", "weed", "server", "-dir="+dir, "-ip="+address, "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=1000", "-volume.max=50",
+	Shell{}.startFor(t, testLimit, "", "weed", "server", "-dir="+dir, "-ip="+address, "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=1000", "-volume.max=50",
 		"-volume.minFreeSpace=100MiB", "-filer.localSocket="+dir+"/f", "-s3", "-s3.config="+identities, "-s3.localSocket="+dir+"/s", "-s3.port.iceberg=0")
 	stored := 0
 	Eventually(t, "SeaweedFS takes objects", func() error {

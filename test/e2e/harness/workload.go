@@ -3,6 +3,9 @@
 package harness
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -122,4 +125,19 @@ spec:
 		})
 	}
 	return pods
+}
+
+// AdminTLS returns the credential of the current context.
+func AdminTLS(t *testing.T) *tls.Config {
+	t.Helper()
+	field := func(path string) []byte {
+		value, err := base64.StdEncoding.DecodeString(Kubectl(t, "config", "view", "--raw", "--minify", "-o", "jsonpath={"+path+"}").OK(t))
+		Must(t, err)
+		return value
+	}
+	pair, err := tls.X509KeyPair(field(".users[0].user.client-certificate-data"), field(".users[0].user.client-key-data"))
+	Must(t, err)
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
+	config.RootCAs.AppendCertsFromPEM(field(".clusters[0].cluster.certificate-authority-data"))
+	return config
 }

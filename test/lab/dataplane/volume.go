@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/slipway/slipway/internal/cloud/local/engine"
 )
 
 // volume is a sparse file on a loop device. The kernel frees the device when
@@ -30,7 +32,7 @@ func (p *Plane) newVolume(spec Volume) (*volume, error) {
 		return nil, err
 	}
 	defer file.Close()
-	if v.loop, err = attachLoop(file); err != nil {
+	if v.loop, err = engine.AttachLoop(file); err != nil {
 		return nil, fmt.Errorf("setting up a loop device: %w", err)
 	}
 	var stat unix.Stat_t
@@ -39,34 +41,6 @@ func (p *Plane) newVolume(spec Volume) (*volume, error) {
 	}
 	v.device = stat.Rdev
 	return v, nil
-}
-
-func attachLoop(file *os.File) (*os.File, error) {
-	control, err := os.Open("/dev/loop-control")
-	if err != nil {
-		return nil, err
-	}
-	defer control.Close()
-	config := unix.LoopConfig{Fd: uint32(file.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}}
-	// Another lab may take the free device first.
-	for range 100 {
-		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
-		if err != nil {
-			return nil, err
-		}
-		loop, err := os.OpenFile(fmt.Sprint("/dev/loop", number), os.O_RDWR, 0)
-		if err != nil {
-			return nil, err
-		}
-		if err = unix.IoctlLoopConfigure(int(loop.Fd()), &config); err == nil {
-			return loop, nil
-		}
-		loop.Close()
-		if !errors.Is(err, unix.EBUSY) {
-			return nil, err
-		}
-	}
-	return nil, unix.EBUSY
 }
 
 func (v *volume) follow(want Volume) error {

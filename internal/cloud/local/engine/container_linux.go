@@ -59,7 +59,7 @@ func containerSpec(d disk, cgroup, firmware string) specs.Spec {
 			mount("tmpfs", "/run", "mode=755"),
 			{Type: "bind", Source: firmware, Destination: firmwareMount, Options: []string{"bind", "ro"}},
 			// containerd cannot put an overlay on an overlay.
-			{Type: "bind", Source: d.path("disk/var-lib"), Destination: "/var/lib", Options: []string{"bind"}},
+			{Type: "bind", Source: d.data("var-lib"), Destination: "/var/lib", Options: []string{"bind"}},
 		},
 		Linux: &specs.Linux{
 			CgroupsPath: cgroup,

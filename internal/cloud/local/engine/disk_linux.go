@@ -31,6 +31,7 @@ var maskedUnits = []string{
 // disk is the folder of one machine: what it has written, and the host key that outlives a wipe.
 type disk struct {
 	dir, hostname string
+	drive         *drive
 }
 
 func (s Site) disk(m Machine) disk {
@@ -39,12 +40,20 @@ func (s Site) disk(m Machine) disk {
 
 func (d disk) path(name string) string { return filepath.Join(d.dir, name) }
 
+// data returns the path of something that the machine has written.
+func (d disk) data(name string) string {
+	if d.drive != nil {
+		return filepath.Join(d.drive.mountPoint, "disk", name)
+	}
+	return d.path("disk/" + name)
+}
+
 // create makes a fresh disk if there is none. furnish gets the folder that the machine will see as /.
 func (d disk) create(root string, furnish func(root string) error) error {
-	if err := os.MkdirAll(d.path("root"), 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(d.path("root"), 0o700), d.drive.mount()); err != nil {
 		return err
 	}
-	return buildOnce(d.path("disk"), func(partial string) error {
+	return buildOnce(d.data("."), func(partial string) error {
 		upper := filepath.Join(partial, "upper")
 		return errors.Join(
 			os.Mkdir(filepath.Join(partial, "work"), 0o700),
@@ -135,7 +144,7 @@ func writeHostKey(dir string) error {
 func (d disk) mount(root string) error {
 	escape := strings.NewReplacer(`\`, `\\`, `,`, `\,`, `:`, `\:`).Replace
 	// Without an index, the disk also fits a root that was built again.
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off", escape(root), escape(d.path("disk/upper")), escape(d.path("disk/work")))
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off", escape(root), escape(d.data("upper")), escape(d.data("work")))
 	if err := unix.Mount("overlay", d.path("root"), "overlay", 0, options); err != nil {
 		return fmt.Errorf("mounting an overlay in %s: %w; that folder needs a local file system such as ext4, XFS or Btrfs", d.dir, err)
 	}
@@ -146,7 +155,7 @@ func (d disk) unmount() error {
 	if err := unix.Unmount(d.path("root"), 0); err != nil {
 		return fmt.Errorf("unmounting %s: %w", d.path("root"), err)
 	}
-	return nil
+	return d.drive.unmount()
 }
 
-func (d disk) erase() error { return discard(d.path("disk")) }
+func (d disk) erase() error { return errors.Join(d.drive.erase(), discard(d.path("disk"))) }

@@ -40,6 +40,9 @@ func (g *guest) power(action PowerAction, root string) error {
 	defer g.mutex.Unlock()
 	switch action {
 	case PowerOff:
+		if g.disk.drive != nil {
+			return errors.Join(g.cutPower(), g.disk.drive.cut(), g.release())
+		}
 		return g.cutPower()
 	case powerRelease:
 		return g.release()
@@ -61,7 +64,7 @@ func (g *guest) power(action PowerAction, root string) error {
 		if err := g.disk.create(root, g.furnish); err != nil {
 			return fmt.Errorf("creating its disk: %w", err)
 		}
-		if err := g.disk.mount(root); err != nil {
+		if err := errors.Join(g.disk.drive.flush(), g.disk.mount(root)); err != nil {
 			return err
 		}
 		g.mounted = true

@@ -48,6 +48,8 @@ type Layout struct {
 	Egress        bool      `json:"egress,omitempty"`
 	Machines      []Machine `json:"machines"`
 	Publish       Publish   `json:"publish,omitzero"`
+	// DriveGiB, if set, gives each machine a file system of that size, which is lost when the site stops.
+	DriveGiB int64 `json:"driveGiB,omitempty"`
 }
 
 // Machine is one machine of a site.

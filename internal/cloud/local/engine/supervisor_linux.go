@@ -205,6 +205,9 @@ func (s *supervisor) reload() error {
 
 func (s *supervisor) newGuest(m Machine) *guest {
 	name, disk, address, gateway := m.Hostname(), s.site.disk(m), s.layout.Address(m), s.layout.Gateway()
+	if s.layout.DriveGiB > 0 {
+		disk.drive = &drive{mountPoint: disk.path("drive"), bytes: s.layout.DriveGiB << 30}
+	}
 	return &guest{
 		name: name, site: s.site, disk: disk, cgroups: s.cgroups,
 		furnish: func(root string) error { return disk.furnishForSite(root, address, gateway) },
