@@ -54,8 +54,7 @@ func printCosts(to io.Writer, create, update cost) {
 	defer table.Flush()
 	fmt.Fprintln(table, "AWS, 3+2 WITH A BASTION\tREQUESTS\tWRITES\tCPU\tMEMORY\tTARGET\tRESULT")
 	row := func(name string, c cost, target string, met bool) {
-		verdict := map[bool]string{true: "met", false: "MISSED"}[met]
-		fmt.Fprintf(table, "%s\t%d\t%d\t%.2f s\t%.0f MiB\t%s\t%s\n", name, c.requests, c.writes, c.cpu.Seconds(), c.mebibytes, target, verdict)
+		fmt.Fprintf(table, "%s\t%d\t%d\t%.2f s\t%.0f MiB\t%s\t%s\n", name, c.requests, c.writes, c.cpu.Seconds(), c.mebibytes, target, verdict(met))
 	}
 	row("create", create, fmt.Sprintf("%d requests", mostToCreate), create.requests <= mostToCreate)
 	row("no-change update", update, fmt.Sprintf("%d requests, no write, %s, %d MiB", mostToUpdate, mostCPU, mostMebibytes),

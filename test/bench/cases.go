@@ -15,8 +15,16 @@ func measureInstall(ctx context.Context, t *trial) (time.Duration, error) {
 	if err := t.prepare(ctx, newVersion); err != nil {
 		return 0, err
 	}
+	return t.timeToFirstPod(ctx, t.install)
+}
+
+func measureCopyAndInstall(ctx context.Context, t *trial) (time.Duration, error) {
+	return t.timeToFirstPod(ctx, t.build)
+}
+
+func (t *trial) timeToFirstPod(ctx context.Context, install func(context.Context, string) error) (time.Duration, error) {
 	took, err := t.timed(func() error {
-		return together(ctx, func(ctx context.Context) error { return t.install(ctx, newVersion) }, t.runFirstPod)
+		return together(ctx, func(ctx context.Context) error { return install(ctx, newVersion) }, t.runFirstPod)
 	})
 	if err != nil {
 		return 0, err

@@ -102,12 +102,11 @@ func reportController(quiet, joining []string, peakMiB int) error {
 	}
 	others := slices.DeleteFunc(writes(joining), func(r string) bool { return strings.HasSuffix(r, "/members") })
 	updates := len(writes(joining)) - len(others)
-	verdict := map[bool]string{true: "met", false: "MISSED"}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "CONTROLLER, %d NODES, %d SERVICES\tMEASURED\tTARGET\tRESULT\n", controllerNodes, controllerServices)
-	fmt.Fprintf(table, "quiet resync\t%d requests, %d writes\t%d requests, no write\t%s\n", len(quiet), len(writes(quiet)), mostQuietReads, verdict[len(quiet) <= mostQuietReads && len(writes(quiet)) == 0])
-	fmt.Fprintf(table, "one new node\t%d member updates, %d other writes\t%d member updates\t%s\n", updates, len(others), controllerServices, verdict[updates == controllerServices])
-	fmt.Fprintf(table, "peak memory\t%d MiB\t%d MiB\t%s\n", peakMiB, mostControllerMiB, verdict[peakMiB > 0 && peakMiB < mostControllerMiB])
+	fmt.Fprintf(table, "quiet resync\t%d requests, %d writes\t%d requests, no write\t%s\n", len(quiet), len(writes(quiet)), mostQuietReads, verdict(len(quiet) <= mostQuietReads && len(writes(quiet)) == 0))
+	fmt.Fprintf(table, "one new node\t%d member updates, %d other writes\t%d member updates\t%s\n", updates, len(others), controllerServices, verdict(updates == controllerServices))
+	fmt.Fprintf(table, "peak memory\t%d MiB\t%d MiB\t%s\n", peakMiB, mostControllerMiB, verdict(peakMiB > 0 && peakMiB < mostControllerMiB))
 	return table.Flush()
 }
 

@@ -61,8 +61,8 @@ func countHetzner(ctx context.Context) (string, error) {
 				writes++
 			}
 		}
-		verdict := map[bool]string{true: "met", false: "MISSED"}[len(requests) <= step.most && (writes == 0 || step.writes)]
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d requests\t%s\n", step.name, len(requests), writes, step.most, verdict)
+		met := len(requests) <= step.most && (writes == 0 || step.writes)
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d requests\t%s\n", step.name, len(requests), writes, step.most, verdict(met))
 	}
 	if breaches := fake.Breaches(); len(breaches) > 0 {
 		return "", errors.New(breaches[0])

@@ -6,8 +6,11 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/slipway/slipway/internal/assets"
+	"github.com/slipway/slipway/internal/nodeconfig"
+	"github.com/slipway/slipway/internal/spec"
 )
 
 // Each script reads a file from its input.
@@ -65,8 +68,9 @@ func (k *kubeadm) installRuntime(ctx context.Context, h host, version string) er
 		return err
 	}
 	var images []string
+	unused := nodeconfig.UnusedImages(spec.ClusterSpec{}.WithoutDefaultAddons())
 	for _, file := range k.mirror {
-		if file.Image != "" {
+		if file.Image != "" && !slices.Contains(unused, file.Component) {
 			images = append(images, file.Path)
 		}
 	}
@@ -108,4 +112,11 @@ func (k *kubeadm) send(ctx context.Context, h host, path, script string, args ..
 		return fmt.Errorf("sending %s: %w", path, err)
 	}
 	return nil
+}
+
+func (k *kubeadm) build(ctx context.Context, version string) error {
+	if err := k.prepare(ctx, version); err != nil {
+		return err
+	}
+	return k.install(ctx, version)
 }

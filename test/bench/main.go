@@ -31,19 +31,28 @@ const (
 type benchmark struct {
 	name                   string
 	controlPlanes, workers int
-	// target is the largest share of kubeadm's time that Slipway may take.
+	// target is the largest share of kubeadm's time that Slipway may take, or 0 for a figure that is only reported.
 	target  float64
 	measure func(context.Context, *trial) (time.Duration, error)
 }
 
 var benchmarks = []benchmark{
-	{"install-1+2", 1, 2, 1, measureInstall},
-	{"install-3+2", 3, 2, 0.65, measureInstall},
+	{"install-1+2", 1, 2, 0.8, measureInstall},
+	{"install-3+2", 3, 2, 0.5, measureInstall},
+	{"install-1+20", 1, 20, 0.65, measureInstall},
+	{"copy-and-install-1+2", 1, 2, 0, measureCopyAndInstall},
+	{"copy-and-install-3+2", 3, 2, 0, measureCopyAndInstall},
 	{"upgrade-3+2", 3, 2, 0.5, measureUpgrade},
 }
 
+// Each of Slipway's runs of repeatedCase is followed by an apply with nothing to change.
+const (
+	repeatedCase = "install-3+2"
+	repeatTarget = 0.1
+)
+
 // countingCases have no rival to be timed against.
-var countingCases = []string{requestsCase, awsCase, hetznerCase, controllerCase}
+var countingCases = []string{requestsCase, awsCase, hetznerCase, controllerCase, scaleCase}
 
 // The names of the tools.
 const (
@@ -59,6 +68,7 @@ const (
 	awsStage        = "--aws"
 	usageStage      = "--usage"
 	controllerStage = "--controller"
+	scaleStage      = "--scale"
 	// The end-to-end tests use this one.
 	kubeadmStage = "--kubeadm"
 )
@@ -79,6 +89,8 @@ func main() {
 		err = printUsage(ctx, args[1:])
 	case len(args) == 1 && args[0] == controllerStage:
 		err = measureController(ctx)
+	case len(args) == 2 && args[0] == scaleStage:
+		err = measureScale(ctx, args[1])
 	case len(args) > 2 && args[0] == kubeadmStage:
 		err = buildWithKubeadm(ctx, args[1], args[2:])
 	default:
@@ -135,6 +147,13 @@ func compare(ctx context.Context) error {
 		return errors.New("-runs takes a number from 1, and -only takes slipway or kubeadm")
 	}
 
+	var results []result
+	var tables []string
+	// A failure in a later case does not lose the earlier ones.
+	defer func() {
+		printResults(os.Stdout, results)
+		fmt.Print(strings.Join(append([]string{""}, tables...), "\n"))
+	}()
 	counts := func(name string) bool {
 		return slices.Contains(tools, ours) && (flag.NArg() == 0 || slices.Contains(flag.Args(), name))
 	}
@@ -143,7 +162,7 @@ func compare(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("counting requests to Hetzner: %w", err)
 		}
-		defer fmt.Print(table)
+		tables = append(tables, table)
 	}
 	for _, c := range []struct{ name, lab, stage string }{{requestsCase, "openstack", countStage}, {awsCase, "aws", awsStage}, {controllerCase, "hosts 0", controllerStage}} {
 		if !counts(c.name) {
@@ -153,7 +172,7 @@ func compare(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("the case %s: %w", c.name, err)
 		}
-		defer fmt.Print(table)
+		tables = append(tables, table)
 	}
 
 	images, err := os.MkdirTemp("/var/tmp", "slipway-bench-")
@@ -166,33 +185,48 @@ func compare(ctx context.Context) error {
 			return fmt.Errorf("packing kubeadm's images: %w", err)
 		}
 	}
-	var results []result
-	// A failure in a later case does not lose the earlier ones.
-	defer func() { printResults(os.Stdout, results) }()
 	for _, b := range chosen {
-		r := result{benchmark: b, times: map[string][]time.Duration{}}
-		for run := 1; run <= *runs; run++ {
-			for _, tool := range tools {
-				took, err := timeInLab(ctx, b, tool, images, *verbose)
-				if err != nil {
-					return fmt.Errorf("%s with %s: %w", b.name, tool, err)
-				}
-				fmt.Fprintf(os.Stderr, "%s, run %d of %d: %s took %.1f s\n", b.name, run, *runs, tool, took.Seconds())
-				r.times[tool] = append(r.times[tool], took)
-			}
-			slices.Reverse(tools)
+		rows, err := timeCase(ctx, b, tools, *runs, images, *verbose)
+		if err != nil {
+			return err
 		}
-		results = append(results, r)
+		results = append(results, rows...)
+	}
+	if counts(scaleCase) {
+		row, table, err := timeScale(ctx, *runs, *verbose)
+		if err != nil {
+			return fmt.Errorf("the case %s: %w", scaleCase, err)
+		}
+		results, tables = append(results, row), append(tables, table)
 	}
 	return nil
 }
 
-func timeInLab(ctx context.Context, b benchmark, tool, images string, verbose bool) (time.Duration, error) {
-	output, err := inLab(ctx, hostsLab(b.controlPlanes+b.workers), verbose, trialStage, b.name, tool, images)
-	if err != nil {
-		return 0, err
+// timeCase has the tools take turns to go first.
+func timeCase(ctx context.Context, b benchmark, tools []string, runs int, images string, verbose bool) ([]result, error) {
+	times, repeats := map[string][]time.Duration{}, []time.Duration(nil)
+	for run := 1; run <= runs; run++ {
+		for _, tool := range tools {
+			var took, repeat time.Duration
+			output, err := inLab(ctx, hostsLab(b.controlPlanes+b.workers), verbose, trialStage, b.name, tool, images)
+			if err == nil {
+				_, err = fmt.Sscan(output, &took, &repeat)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%s with %s: %w", b.name, tool, err)
+			}
+			fmt.Fprintf(os.Stderr, "%s, run %d of %d: %s took %.1f s\n", b.name, run, runs, tool, took.Seconds())
+			if times[tool] = append(times[tool], took); repeat > 0 {
+				repeats = append(repeats, repeat)
+			}
+		}
+		slices.Reverse(tools)
 	}
-	return time.ParseDuration(strings.TrimSpace(output))
+	rows := []result{{name: b.name, target: b.target, times: times[ours], rival: theirs, rivalTimes: times[theirs]}}
+	if len(repeats) > 0 {
+		rows = append(rows, result{name: "no-change-3+2", target: repeatTarget, times: repeats, rival: "the install", rivalTimes: times[ours]})
+	}
+	return rows, nil
 }
 
 func hostsLab(machines int) []string { return []string{"hosts", strconv.Itoa(machines)} }

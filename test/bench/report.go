@@ -10,10 +10,12 @@ import (
 	"time"
 )
 
-// result holds the times of one case, by tool.
+// result is a row of the table: Slipway's times, beside those of a rival.
 type result struct {
-	benchmark
-	times map[string][]time.Duration
+	name, rival       string
+	times, rivalTimes []time.Duration
+	// target is the largest ratio that is wanted, or 0.
+	target float64
 }
 
 func printResults(to io.Writer, results []result) {
@@ -22,18 +24,27 @@ func printResults(to io.Writer, results []result) {
 	}
 	table := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
 	defer table.Flush()
-	fmt.Fprintln(table, "CASE\tSLIPWAY\tKUBEADM\tRATIO\tTARGET\tRESULT")
+	fmt.Fprintln(table, "CASE\tSLIPWAY\tBESIDE\tITS TIME\tRATIO\tTARGET\tRESULT")
 	for _, r := range results {
-		ratio, verdict := "-", "-"
-		if len(r.times[ours]) > 0 && len(r.times[theirs]) > 0 {
-			share := median(r.times[ours]).Seconds() / median(r.times[theirs]).Seconds()
-			ratio, verdict = fmt.Sprintf("%.2f", share), "met"
-			if share > r.target {
-				verdict = "MISSED"
+		ratio, target, outcome := "-", "-", "-"
+		if r.target > 0 {
+			target = fmt.Sprintf("%.2f", r.target)
+		}
+		if len(r.times) > 0 && len(r.rivalTimes) > 0 {
+			share := median(r.times).Seconds() / median(r.rivalTimes).Seconds()
+			if ratio = fmt.Sprintf("%.2f", share); r.target > 0 {
+				outcome = verdict(share <= r.target)
 			}
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%.2f\t%s\n", r.name, describe(r.times[ours]), describe(r.times[theirs]), ratio, r.target, verdict)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", r.name, describe(r.times), r.rival, describe(r.rivalTimes), ratio, target, outcome)
 	}
+}
+
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "MISSED"
 }
 
 // describe gives the median, and the range.

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/slipway/slipway/internal/pki"
 	"github.com/slipway/slipway/internal/state"
+	"github.com/slipway/slipway/internal/wait"
 )
 
 const clusterName = "bench"
@@ -44,18 +46,23 @@ func (s *slipway) prepare(ctx context.Context, version string) error {
 
 func (s *slipway) install(ctx context.Context, version string) error { return s.apply(ctx, version) }
 
+func (s *slipway) build(ctx context.Context, version string) error { return s.apply(ctx, version) }
+
 func (s *slipway) upgrade(ctx context.Context, version string) error { return s.apply(ctx, version) }
 
 // addDNS has nothing to do: apply does not return before DNS is there.
 func (s *slipway) addDNS(context.Context) error { return nil }
 
-// credential uses the keys that prepare has stored, since apply writes a kubeconfig only at its end.
+// credential uses the keys as soon as they are stored, since apply writes a kubeconfig only at its end.
 func (s *slipway) credential(ctx context.Context) (rest.TLSClientConfig, error) {
 	store, err := state.Open(s.store)
 	if err != nil {
 		return rest.TLSClientConfig{}, err
 	}
 	entry, err := store.Load(ctx, clusterName)
+	for errors.Is(err, state.ErrNotFound) && wait.Sleep(ctx, pollPause) {
+		entry, err = store.Load(ctx, clusterName)
+	}
 	if err != nil {
 		return rest.TLSClientConfig{}, err
 	}

@@ -23,11 +23,13 @@ import (
 
 const trialLimit = 30 * time.Minute
 
-// tool is a way to build and upgrade a cluster. Only install and upgrade are timed.
+// tool is a way to build and upgrade a cluster.
 type tool interface {
 	// prepare puts a version's software and images on the hosts, and has containerd run.
 	prepare(ctx context.Context, version string) error
 	install(ctx context.Context, version string) error
+	// build is prepare and install, on bare hosts.
+	build(ctx context.Context, version string) error
 	// credential returns an administrator's as soon as there is one, which may be during install.
 	credential(ctx context.Context) (rest.TLSClientConfig, error)
 	// addDNS adds the cluster's DNS, unless install has.
@@ -57,7 +59,7 @@ type trial struct {
 	began atomic.Pointer[time.Time]
 }
 
-// runTrial prints the time that a tool takes for a case.
+// runTrial prints the time that a tool takes for a case, and that of a repeat or 0, in nanoseconds.
 func runTrial(ctx context.Context, name, toolName, images string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, trialLimit, fmt.Errorf("gave up after %s", trialLimit))
 	defer cancel()
@@ -80,9 +82,13 @@ func runTrial(ctx context.Context, name, toolName, images string) error {
 	if err != nil {
 		return err
 	}
+	var repeat time.Duration
 	took, err := chosen[0].measure(ctx, t)
+	if err == nil && toolName == ours && name == repeatedCase {
+		repeat, err = t.timed(func() error { return t.install(ctx, newVersion) })
+	}
 	if err == nil {
-		fmt.Println(took)
+		fmt.Println(int64(took), int64(repeat))
 	}
 	return err
 }
