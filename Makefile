@@ -1,8 +1,11 @@
 # Each target does its own set-up on a fresh Debian or Ubuntu machine; the logic is in hack/.
-.PHONY: build lint test e2e bench demo demo-down image push-image
+.PHONY: build lint test race e2e bench release demo demo-down image push-image
 
-build lint test bench demo image:
+build lint test bench demo image release:
 	@hack/$@
+
+race:
+	@hack/test race
 
 # SUITE reaches the script through the environment.
 e2e:
