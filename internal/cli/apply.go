@@ -29,7 +29,7 @@ func (a *app) addChangeFlags(command *cobra.Command, f *changeFlags) {
 	flags := command.Flags()
 	flags.BoolVarP(&f.Execute, "yes", "y", false, "make the changes; without it, only show them")
 	flags.BoolVar(&f.detailedExitCode, "detailed-exitcode", false, "in a preview, exit with 2 when there are changes")
-	flags.DurationVar(&f.timeout, "timeout", 0, "give up after this long; each wait also has a deadline of its own")
+	flags.DurationVar(&f.timeout, "timeout", 0, timeoutUsage)
 	flags.BoolVar(&f.AllowDowngrade, "allow-kops-downgrade", false, "let this Slipway replace the agents of a newer one")
 	addDrainFlags(command, &f.Roll)
 	addOutputFlag(command, &f.output)

@@ -101,3 +101,20 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 	}
 	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the --timeout of %s has passed", timeout))
 }
+
+const timeoutUsage = "give up after this long; each wait also has a deadline of its own"
+
+// addTimeouts gives --timeout to each of a verb's commands that logs in to hosts, unless it has its own.
+func addTimeouts(verb *cobra.Command) {
+	for _, command := range verb.Commands() {
+		if run := command.RunE; command.Flags().Lookup("ask-pass") != nil && command.Flags().Lookup("timeout") == nil {
+			timeout := command.Flags().Duration("timeout", 0, timeoutUsage)
+			command.RunE = func(command *cobra.Command, arguments []string) error {
+				ctx, cancel := withTimeout(command.Context(), *timeout)
+				defer cancel()
+				command.SetContext(ctx)
+				return run(command, arguments)
+			}
+		}
+	}
+}

@@ -119,6 +119,11 @@ func (a *app) root() *cobra.Command {
 			a.toolboxLoadImageCommand()),
 		a.versionCommand(),
 	)
+	for _, verb := range root.Commands() {
+		if verb.Name() != "import" {
+			addTimeouts(verb)
+		}
+	}
 	a.addWhatKopsHas(root)
 	return root
 }
