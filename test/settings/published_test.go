@@ -18,7 +18,7 @@ import (
 	"github.com/slipway/slipway/internal/spec"
 )
 
-var update = flag.Bool("update", false, "rewrite the compatibility page and the JSON Schema")
+var update = flag.Bool("update", false, "rewrite the pages on fields and compatibility, and the JSON Schema")
 
 func inStep(t *testing.T, name, want string) {
 	path := filepath.Join("../../docs", name)

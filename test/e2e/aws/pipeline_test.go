@@ -24,7 +24,7 @@ type team struct {
 func newTeam(t *testing.T) *team {
 	t.Helper()
 	c := &team{live: newLive(t, "shop.example.com"), folder: t.TempDir()}
-	h.Must(t, os.CopyFS(c.folder, os.DirFS("testdata/pipeline")))
+	h.Must(t, os.CopyFS(c.folder, os.DirFS(h.Checkout+"/examples/terraform")))
 	bucket := "team-" + c.ID
 	c.account = c.with("NAME="+c.name, "BUCKET="+bucket, "TF_VAR_bucket="+bucket, "KEY="+c.sshKey, "KOPS_STATE_STORE=s3://"+bucket)
 	c.Bucket = bucket
@@ -63,12 +63,12 @@ func TestTerraformPipeline(t *testing.T) {
 	h.Step(t, "create", func(t *testing.T) {
 		c.script(t, `tofu init && tofu apply -auto-approve`).OK(t)
 		network := c.snapshot(t)
-		c.render(t, "")
+		render, build, _ := strings.Cut(h.Commands(t, "docs/aws.md", "toolbox template", "terraform output", "tofu output", "~/.ssh/id_ed25519", "$KEY",
+			"terraform init && terraform plan && terraform apply", "\x00tofu init && tofu apply -auto-approve"), "\x00")
+		c.script(t, render).OK(t)
 		h.Equal(t, "the account after rendering", c.snapshot(t).String(), network.String())
-		c.script(t, `tofu init && tofu apply -auto-approve`).OK(t)
-		c.script(t, `
-			slipway export kubecfg --name $NAME --state s3://$BUCKET
-			slipway validate cluster --state s3://$BUCKET --wait 10m --probe`).OK(t)
+		c.script(t, build).OK(t)
+		c.script(t, `slipway validate cluster --state s3://$BUCKET --wait 10m --probe`).OK(t)
 		c.run(t, "export", "kubecfg", "--admin").OK(t)
 		h.Equal(t, "the kubeconfig's server", c.Kubectl(t, "config", "view", "--minify", "-o", "jsonpath={.clusters[0].cluster.server}").OK(t), "https://api."+c.name)
 		c.nodesMatchInstances(t)
@@ -82,6 +82,7 @@ func TestTerraformPipeline(t *testing.T) {
 	t.Run("add-ons", c.checkAddons)
 
 	h.Step(t, "the control plane and a worker are replaced, with a change only rendered", func(t *testing.T) {
+		h.OnlyInFull(t)
 		c.render(t, "--set maxPods=77")
 		controlPlane := c.instances(t, "control-plane")
 		members := controlPlane[0].shell(t, etcdMemberIDs)
@@ -94,6 +95,7 @@ func TestTerraformPipeline(t *testing.T) {
 		h.Lacks(t, c.run(t, "get", "instances").OK(t), "NeedsUpdate")
 	})
 	h.Step(t, "the change is applied and rolled out", func(t *testing.T) {
+		h.OnlyInFull(t)
 		controlPlane, workers := c.instances(t, "control-plane"), c.instances(t, "worker")
 		h.Contains(t, c.script(t, `tofu apply -auto-approve`).OK(t), "0 added, 2 changed, 0 destroyed")
 		preview := c.run(t, "rolling-update", "cluster").OK(t)
@@ -120,7 +122,7 @@ func TestTerraformPipeline(t *testing.T) {
 		h.Equal(t, "the account", c.snapshot(t).String(), empty.String())
 		own, err := os.ReadFile(filepath.Join(c.folder, "team.tf"))
 		h.Must(t, err)
-		h.Equal(t, "the team's own file", string(own), string(answer(os.ReadFile("testdata/pipeline/team.tf"))(t)))
+		h.Equal(t, "the team's own file", string(own), h.Read(t, "examples/terraform/team.tf"))
 	})
 }
 
