@@ -21,9 +21,14 @@ need() {
   ((${#missing[@]})) || return 0
   have apt-get || die "install ${missing[*]}, then try again"
   say "Installing ${missing[*]}"
-  apt_update
-  as_root DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
-    apt-get -qq -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends "${missing[@]}" >&2 </dev/null
+  mkdir -p "$cache"
+  # apt-get update does not wait for another one, such as that of a script beside this.
+  {
+    flock -w 3600 8
+    apt_update
+    as_root DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
+      apt-get -qq -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends "${missing[@]}" >&2 </dev/null 8>&-
+  } 8>>"$cache/apt.lock"
 }
 
 # need_sshd installs sshd as a program for tests to start, and not as a service of the host.

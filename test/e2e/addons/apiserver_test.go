@@ -5,7 +5,6 @@ package addons
 
 import (
 	"crypto/tls"
-	"encoding/json"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -31,10 +30,8 @@ func must[T any](value T, err error) T {
 // mirrored returns the path of a file of the lab's mirror. Any version will do for an empty one.
 func mirrored(t *testing.T, component, version string) string {
 	t.Helper()
-	var index assets.Index
 	top := os.Getenv(assets.MirrorVariable)
-	h.Must(t, json.Unmarshal(must(os.ReadFile(filepath.Join(top, "index.json"))), &index))
-	for _, file := range index.Files {
+	for _, file := range h.MirrorIndex(t, top).Files {
 		if file.Component == component && (version == "" || file.Version == version) {
 			return filepath.Join(top, file.Path)
 		}

@@ -60,8 +60,7 @@ func kubeRouterImage(t *testing.T) v1.Image {
 // withoutImages returns the lab's mirror without some image archives, which it pushes to the registry under these names.
 func withoutImages(t *testing.T, r registry, names map[string]string) string {
 	top, folder := os.Getenv(assets.MirrorVariable), t.TempDir()
-	var index assets.Index
-	h.Must(t, json.Unmarshal(must(os.ReadFile(filepath.Join(top, "index.json"))), &index))
+	index := h.MirrorIndex(t, top)
 	index.Files = slices.DeleteFunc(index.Files, func(file assets.IndexFile) bool {
 		if name, moved := names[file.Component]; moved {
 			unpacked := t.TempDir()

@@ -25,7 +25,11 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	if lab == nil {
 		return
 	}
-	inventory := versioned(t, "1.32.3", lab.Hosts(3, 2))
+	versions := []string{"1.32.3", "1.33.4", "1.34.3"}
+	if !h.Full() {
+		versions = versions[1:]
+	}
+	inventory := versioned(t, versions[0], lab.Hosts(3, 2))
 	to := func(t *testing.T, version string, more ...string) h.Result {
 		return h.Slipway(t, lab.Apply(inventory, append(more, "-e", "kube_version=v"+version)...)...)
 	}
@@ -34,6 +38,7 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	h.Kubectl(t, "cordon", "cp2").OK(t)
 
 	h.Step(t, "bad steps are refused", func(t *testing.T) {
+		h.OnlyInFull(t)
 		to(t, "1.34.3", "--yes").Fails(t, "skip a minor version", "1.33.4, 1.34.3")
 		to(t, "1.33.4", "--yes", "--limit", "w1").Fails(t, "upgrade the whole control plane first")
 		lab.Machines[4].Run(t, "systemctl stop kube-proxy")
@@ -42,10 +47,10 @@ func TestUpgradeUnderLoad(t *testing.T) {
 		h.Validate(t)
 	})
 	h.Step(t, "the preview says what restarts and why", func(t *testing.T) {
-		h.Contains(t, to(t, "1.33.4").OK(t), "take a backup", "drain its pods first", "restart kube-apiserver", "because of spec.kubernetesVersion")
+		h.Contains(t, to(t, versions[1]).OK(t), "take a backup", "drain its pods first", "restart kube-apiserver", "because of spec.kubernetesVersion")
 	})
 	stopWriting, stopCalling := writeToAPI(t, lab.Machines[3]), callService(t, lab.Machines[0])
-	for _, version := range []string{"1.33.4", "1.34.3"} {
+	for _, version := range versions[1:] {
 		h.Step(t, "to "+version, func(t *testing.T) {
 			result := to(t, version, "--yes")
 			result.OK(t)
@@ -62,7 +67,7 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	h.Step(t, "afterwards", func(t *testing.T) {
 		h.Contains(t, to(t, "1.34.3", "--yes").OK(t), "No changes")
 		h.Slipway(t, lab.Apply(inventory, "--yes")...).Fails(t, "cannot be downgraded")
-		h.Equal(t, "backups before upgrades", strings.Count(demo(t, "get", "backups").OK(t), "before-upgrade"), 2)
+		h.Equal(t, "backups before upgrades", strings.Count(demo(t, "get", "backups").OK(t), "before-upgrade"), len(versions)-1)
 		h.Validate(t, "--probe")
 	})
 }

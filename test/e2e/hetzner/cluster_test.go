@@ -16,6 +16,7 @@ import (
 
 // TestCloudServers follows a cluster of 3+2 from its creation to its deletion.
 func TestCloudServers(t *testing.T) {
+	h.OnlyInFull(t)
 	c := newLive(t, "cloud.k8s.local")
 	h.Step(t, "create", func(t *testing.T) {
 		c.Slipway(t, c.creation("--control-plane-count=3", "--node-count=2", "--kubernetes-version=1.33.4")...).OK(t)

@@ -29,7 +29,7 @@ func TestThreeControlPlanes(t *testing.T) {
 	})
 	t.Run("it is closed", func(t *testing.T) { checkSecurity(t, lab.Machines[0], lab.Machines[3], lab.Machines[5]) })
 
-	victims := hosts[:1]
+	var victims []h.Host
 	if h.Full() {
 		victims = hosts[:3]
 	}

@@ -68,6 +68,7 @@ func TestFailuresExplainThemselves(t *testing.T) {
 		m[1].Run(t, "rm -r /etc/systemd/system/kubelet.service.d; systemctl daemon-reload")
 	})
 	h.Step(t, "a host that dies on the way", func(t *testing.T) {
+		h.OnlyInFull(t)
 		m[2].Power(t, "wipe")
 		p := h.Start(t, "", "slipway", lab.Apply(h.Inventory(t, lab.Hosts(1, 2)...), "--yes")...)
 		p.Await(t, "w2: receiving")
@@ -75,9 +76,11 @@ func TestFailuresExplainThemselves(t *testing.T) {
 		hasNoSecret(t, p.Wait().Fails(t, "host w2: SSH", "next: check that the host is up"))
 	})
 	h.Step(t, "--timeout ends a wait for a host", func(t *testing.T) {
+		h.OnlyInFull(t)
 		h.Slipway(t, lab.Apply(h.Inventory(t, lab.Hosts(1, 2)...), "--yes", "--timeout", "4s")...).Fails(t, "--timeout of 4s", "host w2: SSH")
 	})
 	h.Step(t, "the same command then succeeds", func(t *testing.T) {
+		h.OnlyInFull(t)
 		m[2].Power(t, "on")
 		h.Slipway(t, lab.Apply(h.Inventory(t, lab.Hosts(1, 2)...), "--yes")...).OK(t)
 		h.Validate(t, "--probe")
@@ -88,9 +91,11 @@ func TestFailuresExplainThemselves(t *testing.T) {
 		h.Slipway(t, "validate", "cluster", "--name", "demo", "--probe").Fails(t, "host w2: pod network", "to one on w1", "UDP port 8472")
 	})
 	h.Step(t, "delete keeps the state while a host is away", func(t *testing.T) {
+		h.OnlyInFull(t)
 		remove := []string{"delete", "cluster", "--name", "demo", "--yes"}
 		m[2].Power(t, "off")
 		h.Slipway(t, remove...).Fails(t, "host w2: SSH", "--unregister")
+		h.Slipway(t, append(remove, "--timeout", "1s")...).Fails(t, "--timeout of 1s")
 		m[2].Power(t, "on")
 		h.Slipway(t, remove...).OK(t)
 		h.Equal(t, "/opt on w2", m[2].Run(t, "ls /opt"), "")

@@ -128,6 +128,7 @@ mount --bind /srv/data /var/lib/kubelet/pods/x/volumes/v; mount --bind /srv/data
 		isBare(t)
 	})
 	h.Step(t, "they join a new cluster at once", func(t *testing.T) {
+		h.OnlyInFull(t)
 		h.Slipway(t, lab.Apply(h.Inventory(t, lab.Hosts(1, 1)...), "--yes")...).OK(t)
 		h.Validate(t, "--probe")
 	})

@@ -3,7 +3,6 @@
 package hosts
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -93,10 +92,7 @@ const savedName, fullName = "app:1", "docker.io/library/app:1"
 
 // savedImage returns an archive of the lab's busybox, made to say a word.
 func savedImage(t *testing.T, mirror, word string) string {
-	var index assets.Index
-	content, err := os.ReadFile(filepath.Join(mirror, "index.json"))
-	h.Must(t, err)
-	h.Must(t, json.Unmarshal(content, &index))
+	index := h.MirrorIndex(t, mirror)
 	busybox := index.Files[slices.IndexFunc(index.Files, func(f assets.IndexFile) bool { return f.Component == "busybox" })]
 	dir := t.TempDir()
 	h.Run(t, "tar", "-C", dir, "-xf", filepath.Join(mirror, busybox.Path)).OK(t)

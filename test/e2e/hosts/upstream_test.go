@@ -4,7 +4,6 @@ package hosts
 
 import (
 	"crypto/tls"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -80,10 +79,7 @@ func TestDownloadsFromUpstream(t *testing.T) {
 // serveUpstream answers for upstream's host names inside the lab, with the mirror's
 // files at upstream's addresses. It returns the authority of its certificate.
 func serveUpstream(t *testing.T, address, mirror string) (authority string) {
-	var index assets.Index
-	content, err := os.ReadFile(filepath.Join(mirror, "index.json"))
-	h.Must(t, err)
-	h.Must(t, json.Unmarshal(content, &index))
+	index := h.MirrorIndex(t, mirror)
 	mux := http.NewServeMux()
 	images := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	mux.Handle("registry.k8s.io/v2/", images)

@@ -160,6 +160,7 @@ func TestProvider(t *testing.T) {
 }
 
 func TestProviderAfterKill(t *testing.T) {
+	harness.OnlyInFull(t)
 	if harness.Enter(t, 0) == nil {
 		return
 	}

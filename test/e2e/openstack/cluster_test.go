@@ -15,10 +15,13 @@ import (
 // TestPrivateCluster follows a kOps user's cluster from its creation to its deletion.
 func TestPrivateCluster(t *testing.T) {
 	c := newLive(t, "my-cluster.k8s.local")
-	empty := c.snapshot(t)
+	empty, controlPlanes := c.snapshot(t), "--control-plane-count=1"
+	if h.Full() {
+		controlPlanes = "--control-plane-count=3"
+	}
 
 	h.Step(t, "create", func(t *testing.T) {
-		c.Slipway(t, c.creation("--control-plane-count=3", "--node-count=1", "--etcd-storage-type", otherVolumeType,
+		c.Slipway(t, c.creation(controlPlanes, "--node-count=1", "--etcd-storage-type", otherVolumeType,
 			"--api-loadbalancer-type", "public", "--topology", "private", "--bastion")...).OK(t)
 		preview := c.run(t, "update", "cluster")
 		h.Contains(t, preview.OK(t), "server", "volume")
@@ -38,6 +41,7 @@ func TestPrivateCluster(t *testing.T) {
 
 	c.Kubectl(t, "create", "configmap", "early").OK(t)
 	h.Step(t, "a control-plane server is replaced", func(t *testing.T) {
+		h.OnlyInFull(t)
 		before := c.cluster().Instances(t, "control-plane")
 		members := before[0].EtcdMembers(t)
 		before[0].Exec(t, "echo kept >/var/lib/etcd/witness")

@@ -48,6 +48,7 @@ func TestNoVolumeIsCreatedOnAFailedLookUp(t *testing.T) {
 // FAULT_SEED picks other faults and kills than the usual ones.
 func TestBuildConvergesThroughFaultsAndKills(t *testing.T) {
 	t.Parallel()
+	h.OnlyInFull(t)
 	seeds := []uint64{1}
 	if seed, err := strconv.ParseUint(os.Getenv("FAULT_SEED"), 10, 64); err == nil {
 		seeds = []uint64{seed}

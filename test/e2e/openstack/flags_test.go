@@ -95,6 +95,7 @@ func (s snapshot) sources(port string) string {
 
 func TestFlagsOfAPrivateClusterInThreeZones(t *testing.T) {
 	t.Parallel()
+	h.OnlyInFull(t)
 	p := newProject(t)
 	zone := randomText() + ".example"
 	send(t, p.Designate, http.MethodPost, "zones", object{"name": zone + ".", "email": "test@example.com"})

@@ -178,6 +178,7 @@ func awaitSilence(t *testing.T, address string) {
 
 func TestLabServersAreReal(t *testing.T) {
 	t.Parallel()
+	harness.OnlyInFull(t)
 	n := newLabNetwork(t)
 	a, b := n.newPort(t, "10.0.0.11"), n.newPort(t, "10.0.0.12")
 	serverA := n.boot(t, "a", a, object{})

@@ -31,6 +31,7 @@ func netFloatsIn(t *testing.T, ip object, subnet string) {
 
 func TestNetworkSettingsAreReadBack(t *testing.T) {
 	t.Parallel()
+	harness.OnlyInFull(t)
 	p := newProject(t)
 	before := p.snapshot(t)
 	r := newNetRig(t, p, "net.k8s.local", apiproxy.Options{HiddenServices: []string{apiproxy.LoadBalancer, apiproxy.DNS}})
@@ -139,6 +140,7 @@ func TestNetworkFaultsAreNamedBeforeAnyWrite(t *testing.T) {
 
 func TestTwoClustersShareANetwork(t *testing.T) {
 	t.Parallel()
+	harness.OnlyInFull(t)
 	p := newProject(t)
 	network := post(t, p.Neutron, "networks", "network", object{"name": "shared"}).text("id")
 	subnet := post(t, p.Neutron, "subnets", "subnet", object{"name": "common", "network_id": network, "cidr": "10.0.0.0/25", "ip_version": 4}).text("id")

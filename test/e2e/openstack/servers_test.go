@@ -140,6 +140,7 @@ func TestServersFollowTheSpec(t *testing.T) {
 
 func TestServerInErrorIsReplaced(t *testing.T) {
 	t.Parallel()
+	h.OnlyInFull(t)
 	f := newFleet(t)
 	f.group("cp").MachineType = unschedulableFlavor
 	f.annotate("cp", "osVolumeBoot", "true")

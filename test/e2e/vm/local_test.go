@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	h "github.com/slipway/slipway/test/e2e/harness"
@@ -25,9 +26,8 @@ func bootSharing(t *testing.T, lab *h.Lab, folders ...string) machine {
 	return m
 }
 
-// TestLocalMachines makes the machine a user's laptop: it has cgroup v2, swap, AppArmor and no module loaded.
-// It starts no cluster, for which emulation is too slow.
-func TestLocalMachines(t *testing.T) {
+// TestLocalCluster makes the machine a user's laptop: it has cgroup v2, swap, AppArmor and no module loaded.
+func TestLocalCluster(t *testing.T) {
 	lab := enter(t, 0)
 	if lab == nil {
 		return
@@ -39,7 +39,7 @@ func TestLocalMachines(t *testing.T) {
 	mirror := os.Getenv("SLIPWAY_ASSETS")
 	m := bootSharing(t, lab, checkout, wholeMirror, mirror)
 	shell := fmt.Sprintf("export PATH=%q/bin:$PATH SLIPWAY_ASSETS=%q SLIPWAY_LOCAL_ROOT=/srv/local-root; ", checkout, mirror)
-	m.Write(t, "demo.yaml", h.Slipway(t, "create", "cluster", "--cloud", "local", "--name", "demo", "--node-count", "0", "--dry-run", "-o", "yaml").OK(t))
+	m.Write(t, "demo.yaml", h.Slipway(t, "create", "cluster", "--cloud", "local", "--name", "demo", "--node-count", "0", "--set", "spec.localPath.enabled=false", "--dry-run", "-o", "yaml").OK(t))
 	apply := shell + "slipway apply -f demo.yaml"
 
 	h.Step(t, "missing modules are named, and the demo loads them", func(t *testing.T) {
@@ -47,6 +47,18 @@ func TestLocalMachines(t *testing.T) {
 		m.Run(t, fmt.Sprintf("source %q/hack/lib/setup.sh; need_machine_modules", checkout))
 		// A preview checks the machines that exist.
 		h.Contains(t, m.Run(t, apply), "Nothing was changed")
+	})
+	h.Step(t, "a node becomes Ready, and runs pods", func(t *testing.T) {
+		// Under emulation a control plane may outlast one of apply's deadlines, and the same command carries on.
+		result := m.Try(t, apply+" --yes")
+		for tries := 1; tries < 3 && strings.Contains(result.Stderr, "gave up after"); tries++ {
+			t.Logf("measured: apply needs another try after:\n%s", result.Stderr)
+			result = m.Try(t, apply+" --yes")
+		}
+		result.OK(t)
+		t.Log(result.Stderr)
+		m.Run(t, shell+"slipway validate cluster --name demo --wait 10m --probe")
+		h.Equal(t, "the laptop's swap", m.swap(t), "/dev/vdb")
 	})
 	h.Step(t, "delete leaves nothing", func(t *testing.T) {
 		m.Run(t, shell+"slipway delete cluster --name demo --yes")
