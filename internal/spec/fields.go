@@ -122,11 +122,16 @@ func (s schema) forgetBelow(path string) {
 }
 
 // schemas holds the tables for machines that exist or are local, and the others those for a cloud.
+// Making them is half of a program's start, and the agent mostly needs none.
 var (
-	schemas          = newSchemas(CloudMetal, hostClusterFields, hostGroupFields, hostCredentialFields)
-	openStackSchemas = newSchemas(CloudOpenStack, openStackClusterFields, openStackGroupFields, nil)
-	awsSchemas       = newSchemas(CloudAWS, awsClusterFields, awsGroupFields, nil)
-	hetznerSchemas   = sync.OnceValue(func() map[string]schema {
+	schemas = sync.OnceValue(func() map[string]schema {
+		return newSchemas(CloudMetal, hostClusterFields, hostGroupFields, hostCredentialFields)
+	})
+	openStackSchemas = sync.OnceValue(func() map[string]schema {
+		return newSchemas(CloudOpenStack, openStackClusterFields, openStackGroupFields, nil)
+	})
+	awsSchemas     = sync.OnceValue(func() map[string]schema { return newSchemas(CloudAWS, awsClusterFields, awsGroupFields, nil) })
+	hetznerSchemas = sync.OnceValue(func() map[string]schema {
 		return newSchemas(CloudHetzner, hetznerClusterFields, hetznerGroupFields, nil)
 	})
 )
@@ -143,18 +148,18 @@ func newSchemas(cloud string, cluster, group, credential []field) map[string]sch
 func schemasOf(cloud string) map[string]schema {
 	switch cloud {
 	case CloudOpenStack:
-		return openStackSchemas
+		return openStackSchemas()
 	case CloudAWS:
-		return awsSchemas
+		return awsSchemas()
 	case CloudHetzner:
 		return hetznerSchemas()
 	}
-	return schemas
+	return schemas()
 }
 
 // typedField returns the Go field at a path, on whichever cloud has it.
 func typedField(kind, path string) (reflect.StructField, bool) {
-	if f, ok := awsSchemas[kind].types[path]; ok {
+	if f, ok := awsSchemas()[kind].types[path]; ok {
 		return f, true
 	}
 	f, ok := hetznerSchemas()[kind].types[path]

@@ -174,7 +174,7 @@ func (m *manifests) add(document *source.Node, file Manifest) error {
 	}
 	root := place{Position: document.Position}
 	d := &decoder{cloud: m.cloud, schema: schemasOf(m.cloud)[kind.Text], origins: map[string]Origin{}}
-	if _, known := schemas[kind.Text]; !known {
+	if _, known := schemas()[kind.Text]; !known {
 		if nearest, likely := source.Nearest(kind.Text, Kinds); likely || version.Text == APIVersion {
 			return kind.Errorf("unknown kind %q; did you mean %q?", kind.Text, nearest)
 		}

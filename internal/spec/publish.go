@@ -24,12 +24,12 @@ type Row struct {
 }
 
 // Table returns the rows for a kind of document on SSH hosts and local machines: one for each verdict below each key of its spec.
-func Table(kind string) []Row { return tabulate(schemas[kind].fields) }
+func Table(kind string) []Row { return tabulate(schemas()[kind].fields) }
 
 // CloudTable returns the rows that differ on a cloud from those of Table.
 func CloudTable(cloud, kind string) []Row {
 	fields := maps.Clone(schemasOf(cloud)[kind].fields)
-	maps.DeleteFunc(fields, func(path string, f field) bool { return schemas[kind].fields[path].verdict() == f.verdict() })
+	maps.DeleteFunc(fields, func(path string, f field) bool { return schemas()[kind].fields[path].verdict() == f.verdict() })
 	return tabulate(fields)
 }
 
@@ -84,7 +84,7 @@ func JSONSchema() ([]byte, error) {
 
 // describe joins the tables of all clouds. Below a row of the one for hosts, any key is allowed.
 func describe(kind, path string, open bool) Values {
-	hosts := schemas[kind]
+	hosts := schemas()[kind]
 	verdicts, keys := []string{hosts.fields[path].verdict()}, slices.Clone(hosts.keys[path])
 	for _, cloud := range CloudNames {
 		table := schemasOf(strings.ToLower(cloud))[kind]
