@@ -113,9 +113,13 @@ func (r *run) liveEtcd(ctx context.Context, except *host) (etcdView, problem.Lis
 	if lost := cutOff(hosts); lost != nil {
 		return etcdView{}, lost
 	}
+	next := "bring back the hosts that are down; if most members are gone for good, run "
+	if len(r.where((*host).isEtcd, not((*host).hasSession))) == 0 {
+		next = "every member's host is up: if they have just booted, run the same command again in a minute, and else read their logs; " +
+			"only if most have lost their data, run "
+	}
 	return etcdView{}, append(found, problem.Problem{
-		Component: nodeconfig.UnitEtcd, Cause: "no member is part of a quorum",
-		Next: "bring back the hosts that are down; if most members are gone for good, run " + r.command("restore cluster --backup latest"),
+		Component: nodeconfig.UnitEtcd, Cause: "no member is part of a quorum", Next: next + r.command("restore cluster --backup latest"),
 	})
 }
 

@@ -122,9 +122,14 @@ func (a *application) addMember(ctx context.Context, h *host) error {
 	return err
 }
 
-// awaitLoss gives up soon: whoever removes a member mostly knows what else is down.
+// awaitLoss gives up soon, unless a member is starting: whoever removes one mostly knows what else is down.
 func (r *run) awaitLoss(ctx context.Context, h *host) error {
-	return r.await(ctx, "etcd to be able to lose "+h.Name, spareLimit/6, nil, r.etcdCanSpare(h, true))
+	limit := spareLimit / 6
+	units := checkUnits(r.where((*host).isEtcd, (*host).hasSession), nodeconfig.UnitEtcd)(ctx)
+	if slices.ContainsFunc(units, func(p problem.Problem) bool { return p.Cause == nodeapi.Starting }) {
+		limit = spareLimit
+	}
+	return r.await(ctx, "etcd to be able to lose "+h.Name, limit, nil, r.etcdCanSpare(h, true))
 }
 
 // leaveEtcd removes a host's member by its ID, unless that would cost the quorum. With

@@ -64,7 +64,7 @@ func stateProblem(state dbus.UnitStatus) error {
 		return errors.New("it fails to run")
 	case state.JobId != 0 || state.ActiveState == "activating":
 		// A queued restart counts too: the process that answers now is the old one.
-		return errors.New("it is starting")
+		return errors.New(nodeapi.Starting)
 	case state.ActiveState != "active":
 		return errors.New(nodeapi.Stopped)
 	}

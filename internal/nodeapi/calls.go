@@ -161,8 +161,11 @@ type UnitStatus struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// Stopped is the Problem of a service that nothing is about to start.
-const Stopped = "it is stopped"
+// The Problem of a service that nothing is about to start, and of one that is on its way up.
+const (
+	Stopped  = "it is stopped"
+	Starting = "it is starting"
+)
 
 // Reset tells what a machine kept when it left its cluster.
 type Reset struct {

@@ -30,9 +30,17 @@ func TestFindings(t *testing.T) {
 		h.Contains(t, w1.Run(t, "flock --shared --nonblock /run/slipway/lock true || cat /run/slipway/lock"), "cut off")
 		h.Slipway(t, apply...).OK(t)
 	})
-	h.Step(t, "a removal that stops before the others know is finished by the same command", func(t *testing.T) {
+	bootSlowly := func(t *testing.T) {
+		const dropIn = "/etc/systemd/system/etcd.service.d/slow.conf"
+		cp1.Write(t, dropIn, "[Service]\nExecStartPre=/bin/sleep 15\n")
+		cp1.Run(t, "sync -f /")
+		cp1.Power(t, "off")
+		cp1.Power(t, "on")
+	}
+	h.Step(t, "a removal waits for members that are booting, and one that stops before the others know is finished by the same command", func(t *testing.T) {
 		const balancer = "/etc/slipway/balancer.json"
 		remove := demo("delete", "instance", "cp2", "--yes")
+		bootSlowly(t)
 		w1.Run(t, "mount --bind "+balancer+" "+balancer)
 		h.Slipway(t, remove...).Fails(t, "host w1", balancer)
 		w1.Run(t, "umount "+balancer)
@@ -41,10 +49,7 @@ func TestFindings(t *testing.T) {
 		h.Slipway(t, remove...).Fails(t, "has no node called")
 	})
 	h.Step(t, "an upgrade waits for a cluster that is booting", func(t *testing.T) {
-		cp1.Write(t, "/etc/systemd/system/etcd.service.d/slow.conf", "[Service]\nExecStartPre=/bin/sleep 15\n")
-		cp1.Run(t, "sync -f /")
-		cp1.Power(t, "off")
-		cp1.Power(t, "on")
+		bootSlowly(t)
 		h.Slipway(t, demo("upgrade", "cluster", "--yes")...).OK(t)
 		h.Slipway(t, demo("reconcile", "cluster", "--yes")...).OK(t)
 	})
