@@ -151,10 +151,14 @@ func dnsServes(ctx context.Context, api *kubeapi.Client) (problem.List, error) {
 	return found, nil
 }
 
+// podGrace is the time that a new pod has to become ready, before a check without patience holds it against the cluster.
+const podGrace = 30 * time.Second
+
 func podProblem(ctx context.Context, api *kubeapi.Client, pod kubeapi.Pod) problem.Problem {
 	p := problem.Problem{
 		Host: pod.Spec.NodeName, Component: "pod " + pod.Metadata.Namespace + "/" + pod.Metadata.Name, Cause: pod.Problem(),
-		Next: fmt.Sprintf("see `kubectl -n %s describe pod %s`", pod.Metadata.Namespace, pod.Metadata.Name),
+		Next:  fmt.Sprintf("see `kubectl -n %s describe pod %s`", pod.Metadata.Namespace, pod.Metadata.Name),
+		Young: time.Since(pod.Metadata.CreationTimestamp) < podGrace,
 	}
 	if pod.Metadata.DeletionTimestamp != "" {
 		p.Cause = "it is being deleted"

@@ -23,8 +23,10 @@ const (
 	probeLabel = "slipway/probe"
 	// probeLifetime ends the pods of a probe whose command was killed.
 	probeLifetime = 10 * time.Minute
-	// probeLimit lets kube-proxy and CoreDNS learn of a new Service.
+	// probeLimit lets kube-proxy learn of a new Service.
 	probeLimit = 30 * time.Second
+	// nameLimit lets CoreDNS do so. After the API was away it backs off for up to a minute, and it caches a miss for half of one.
+	nameLimit = 100 * time.Second
 )
 
 // prober is one probe: a namespace with a pod on each node and a Service in front of them.
@@ -58,6 +60,9 @@ func (r *run) probe(ctx context.Context, api *kubeapi.Client, nodes []*host) pro
 	}
 	if err == nil {
 		err = r.await(ctx, "the probe's calls", probeLimit, nil, p.calls)
+	}
+	if err == nil {
+		err = r.await(ctx, "the probe's name in DNS", nameLimit, nil, p.callsByName)
 	}
 	if failure, ok := errors.AsType[*Failure](err); ok && len(failure.Problems) > 0 {
 		return failure.Problems
@@ -179,6 +184,12 @@ func (p *prober) calls(ctx context.Context) problem.List {
 		if _, err := p.call(ctx, from, p.service); err != nil {
 			return from.fault("Service", fmt.Errorf("a call from a pod here to a Service failed: %w", err), "read `journalctl -u kube-proxy` on the host")
 		}
+		return nil
+	})
+}
+
+func (p *prober) callsByName(ctx context.Context) problem.List {
+	return survey(p.nodes, func(from *host) problem.List {
 		if _, err := p.call(ctx, from, "probe."+p.namespace+".svc."+p.runningSpec().ClusterDNSDomain); err != nil {
 			return from.fault("DNS", fmt.Errorf("a call from a pod here to a Service's name failed: %w", err), "read `kubectl -n kube-system logs -l k8s-app=kube-dns`")
 		}

@@ -60,7 +60,7 @@ func (o Operator) Validate(ctx context.Context, options ValidateOptions) (*Valid
 		return nil, err
 	}
 	defer r.close()
-	deadline := time.Now().Add(options.Wait)
+	began := time.Now()
 	for passes := 0; ; {
 		result, expired := r.validate(ctx, options.Probe)
 		if ctx.Err() != nil {
@@ -71,8 +71,12 @@ func (o Operator) Validate(ctx context.Context, options ValidateOptions) (*Valid
 			if passes, pause = 0, min(pause, time.Second); r.onFleet() {
 				pause = fleetPause
 			}
+			limit := options.Wait
+			if !slices.ContainsFunc(result.Failures, func(p problem.Problem) bool { return !p.Young }) {
+				limit = max(limit, podGrace)
+			}
 			// No amount of waiting mends an expired certificate.
-			if expired || time.Now().After(deadline) {
+			if expired || time.Since(began) > limit {
 				r.explain(ctx, result.Failures)
 				return result, nil
 			}

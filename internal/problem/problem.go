@@ -23,6 +23,8 @@ type Problem struct {
 	Warning bool `json:"warning,omitempty"`
 	// Final says that no wait can mend it.
 	Final bool `json:"-"`
+	// Young says that its subject has hardly had the time to start.
+	Young bool `json:"-"`
 }
 
 // Summary returns the place and the cause on one line.

@@ -31,6 +31,10 @@ func TestThreeControlPlanes(t *testing.T) {
 
 	var victims []h.Host
 	if h.Full() {
+		h.Step(t, "validate lets a new pod start", func(t *testing.T) {
+			h.Kubectl(t, "-n", "kube-system", "delete", "pods", "-l", "k8s-app=kube-dns", "--wait=false").OK(t)
+			h.Slipway(t, "validate", "cluster", "--name", "demo").OK(t)
+		})
 		victims = hosts[:3]
 	}
 	for _, victim := range victims {
