@@ -139,19 +139,17 @@ func (s *Source) buildOwn(ctx context.Context, checkout string, asset Asset) (st
 		stamp = "v" + stamp
 	}
 	if checkout == "" {
-		// This is `go install PACKAGE@VERSION`, which itself refuses to cross-compile
-		// into a chosen folder.
-		checkout = scratch
-		module := fmt.Sprintf("module agent\n\nrequire %s %s\n", modulePath, stamp)
-		if err := os.WriteFile(filepath.Join(scratch, "go.mod"), []byte(module), 0o600); err != nil {
-			return "", cacheError(err)
+		// `go install PACKAGE@VERSION` refuses to cross-compile into a chosen folder. This has the same go.mod and go.sum.
+		module := modulePath + "@" + stamp
+		if _, err := runGo(ctx, scratch, asset.Arch, "mod", "download", module); err != nil {
+			return "", err
 		}
-		if err := runGo(ctx, scratch, asset.Arch, "get", mainPackage+"@"+stamp); err != nil {
+		if checkout, err = runGo(ctx, scratch, asset.Arch, "list", "-m", "-f", "{{.Dir}}", module); err != nil {
 			return "", err
 		}
 	}
 	built := filepath.Join(scratch, asset.Component)
-	err = runGo(ctx, checkout, asset.Arch, "build", "-trimpath", "-buildvcs=false",
+	_, err = runGo(ctx, checkout, asset.Arch, "build", "-trimpath", "-buildvcs=false",
 		"-ldflags=-s -w -X "+modulePath+"/internal/version.version="+stamp, "-o", built, mainPackage)
 	if err != nil {
 		return "", err
@@ -163,18 +161,20 @@ func (s *Source) buildOwn(ctx context.Context, checkout string, asset Asset) (st
 	return filepath.Join(cache, hash), os.Rename(built, filepath.Join(cache, hash))
 }
 
-func runGo(ctx context.Context, folder, arch string, args ...string) error {
+func runGo(ctx context.Context, folder, arch string, args ...string) (string, error) {
 	command := exec.CommandContext(ctx, "go", args...)
 	command.Dir, command.WaitDelay = folder, time.Second
 	// Hosts may have older processors than the operator's own settings assume.
 	command.Env = append(command.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0", "GOWORK=off")
-	output, err := command.CombinedOutput()
+	var said bytes.Buffer
+	command.Stderr = &said
+	output, err := command.Output()
 	if err == nil {
-		return nil
+		return strings.TrimSpace(string(output)), nil
 	}
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	lines := strings.Split(string(bytes.TrimSpace(output)), "\n")
-	return fmt.Errorf("go %s: %w\n  %s", args[0], err, strings.Join(lines[max(len(lines)-10, 0):], "\n  "))
+	lines := strings.Split(strings.TrimSpace(said.String()), "\n")
+	return "", fmt.Errorf("go %s: %w\n  %s", args[0], err, strings.Join(lines[max(len(lines)-10, 0):], "\n  "))
 }
