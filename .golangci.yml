@@ -1,7 +1,6 @@
 version: "2"
 
 run:
-  timeout: 30m
   build-tags: [e2e]
 
 linters:

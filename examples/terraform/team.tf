@@ -1,4 +1,4 @@
-# What a team has before it has a cluster: a network, a zone and a bucket.
+# What a team has before it has a cluster: a network and a bucket.
 
 terraform {
   required_providers {
@@ -11,7 +11,21 @@ provider "aws" {
   s3_use_path_style = true
 }
 
-variable "bucket" { type = string }
+variable "bucket" {
+  description = "The name of the state store's bucket"
+  type        = string
+}
+
+variable "office" {
+  description = "A range of addresses that may reach the API"
+  type        = string
+}
+
+variable "destroy_state" {
+  description = "Whether a destroy empties the bucket, with the cluster's keys and backups"
+  type        = bool
+  default     = false
+}
 
 locals {
   zones = ["us-east-1a", "us-east-1b", "us-east-1c"]
@@ -84,13 +98,13 @@ resource "aws_security_group" "office" {
     protocol    = "tcp"
     from_port   = 443
     to_port     = 443
-    cidr_blocks = ["0.0.0.0/0"]
+    cidr_blocks = [var.office]
   }
 }
 
 resource "aws_s3_bucket" "state" {
   bucket        = var.bucket
-  force_destroy = true
+  force_destroy = var.destroy_state
 }
 
 output "network" {

@@ -33,7 +33,6 @@ func (a *app) toolboxDumpCommand() *cobra.Command {
 	flags.StringVar(&options.Dir, "dir", "", "the `folder` to write; else a new one here")
 	flags.IntVar(&options.MaxHosts, "max-nodes", 500, "how many hosts to read, the control plane first")
 	flags.DurationVar(&options.HostTimeout, "node-dump-timeout", time.Minute, "how long each host may take")
-	flags.StringVar(&a.login.user, "ssh-user", "", "the same as --user")
 	flags.Bool("k8s-resources", true, "has no effect: Nodes, system pods and events are always included")
 	return command
 }

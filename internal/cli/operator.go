@@ -27,6 +27,7 @@ func (a *app) addLoginFlags(command *cobra.Command) {
 	flags := command.Flags()
 	if flags.Lookup("user") == nil {
 		flags.StringVarP(&a.login.user, "user", "u", "", "the SSH user")
+		flags.StringVar(&a.login.user, "ssh-user", "", "the same; the only long form where the command has a --user of its own")
 	} else {
 		// There --user is kOps's name for a kubeconfig user.
 		flags.StringVarP(&a.login.user, "ssh-user", "u", "", "the SSH user")

@@ -125,7 +125,9 @@ func (a *application) addMember(ctx context.Context, h *host) error {
 // awaitLoss gives up soon, unless a member is starting: whoever removes one mostly knows what else is down.
 func (r *run) awaitLoss(ctx context.Context, h *host) error {
 	limit := spareLimit / 6
-	units := checkUnits(r.where((*host).isEtcd, (*host).hasSession), nodeconfig.UnitEtcd)(ctx)
+	briefly, cancel := etcdDeadline(ctx)
+	defer cancel()
+	units := checkUnits(r.where((*host).isEtcd, (*host).hasSession), nodeconfig.UnitEtcd)(briefly)
 	if slices.ContainsFunc(units, func(p problem.Problem) bool { return p.Cause == nodeapi.Starting }) {
 		limit = spareLimit
 	}

@@ -26,7 +26,8 @@ func newTeam(t *testing.T) *team {
 	c := &team{live: newLive(t, "shop.example.com"), folder: t.TempDir()}
 	h.Must(t, os.CopyFS(c.folder, os.DirFS(h.Checkout+"/examples/terraform")))
 	bucket := "team-" + c.ID
-	c.account = c.with("NAME="+c.name, "BUCKET="+bucket, "TF_VAR_bucket="+bucket, "KEY="+c.sshKey, "KOPS_STATE_STORE=s3://"+bucket)
+	c.account = c.with("NAME="+c.name, "BUCKET="+bucket, "KEY="+c.sshKey, "KOPS_STATE_STORE=s3://"+bucket,
+		"TF_VAR_bucket="+bucket, "TF_VAR_office=0.0.0.0/0", "TF_VAR_destroy_state=true")
 	c.Bucket = bucket
 	answer(c.Route53.CreateHostedZone(t.Context(), &route53.CreateHostedZoneInput{Name: new("example.com"), CallerReference: new(c.ID)}))(t)
 	return c
