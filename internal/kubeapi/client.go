@@ -201,8 +201,12 @@ func statusError(code int, body []byte) error {
 	return status
 }
 
-// Summarize shortens the text of a health endpoint to the checks that failed.
+// Summarize shortens the reply of a health endpoint to the checks that failed, or to its message.
 func Summarize(text string) string {
+	var status struct{ Message string }
+	if json.Unmarshal([]byte(text), &status) == nil && status.Message != "" {
+		return status.Message
+	}
 	var failed []string
 	for line := range strings.Lines(text) {
 		if check, ok := strings.CutPrefix(line, "[-]"); ok {

@@ -126,3 +126,9 @@ func TestSilentServer(t *testing.T) {
 		}
 	})
 }
+
+func TestSummaryOfAStatusIsItsMessage(t *testing.T) {
+	if got := Summarize(`{"kind":"Status","metadata":{},"message":"forbidden: \"/readyz\"","code":403}`); got != `forbidden: "/readyz"` {
+		t.Errorf("got %s", got)
+	}
+}

@@ -87,12 +87,16 @@ func (r Report) with(status spec.Status) []spec.Setting {
 func (r Report) Attention() (lines []string) {
 	for _, alike := range byReason(slices.Concat(r.attention, keep(r.Settings, isWaived))) {
 		line := place(alike[0])
-		named := min(len(alike), 3)
-		for _, other := range alike[1:named] {
-			line += ", " + other.Path
+		// Each instance group has the same paths.
+		named := []string{alike[0].Path}
+		for _, other := range alike[1:] {
+			if len(named) < 3 && !slices.Contains(named, other.Path) {
+				named = append(named, other.Path)
+				line += ", " + other.Path
+			}
 		}
-		if len(alike) > named {
-			line += fmt.Sprintf(" and %d more", len(alike)-named)
+		if len(alike) > len(named) {
+			line += fmt.Sprintf(" and %d more", len(alike)-len(named))
 		}
 		lines = append(lines, line+": "+alike[0].Reason)
 	}

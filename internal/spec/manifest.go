@@ -247,12 +247,13 @@ func (m *manifests) relateGroups() {
 	if cloud == CloudAWS {
 		m.relateOnAWS(defaulted)
 	}
+	expectsScaling := slices.ContainsFunc(defaulted.Groups, func(g InstanceGroup) bool { return *g.Spec.MaxSize > *g.Spec.MinSize })
 	for i := range m.Settings {
 		switch s := &m.Settings[i]; {
 		case s.Status != Applied:
 		case cloud == CloudMetal && (s.Path == "spec.minSize" || s.Path == "spec.maxSize"):
 			s.Status, s.Reason = Ignored, "the size of a group is the number of its hosts"
-		case cloud == CloudLocal && s.Path == "spec.maxSize":
+		case cloud == CloudLocal && s.Path == "spec.maxSize" && expectsScaling:
 			s.Status, s.Reason = Ignored, "a local group has minSize machines, or this many if minSize is left out"
 		case cloud == CloudLocal && strings.HasPrefix(s.Path, "spec.ssh."):
 			s.Status, s.Reason = Ignored, "the local provider sets up its own access to its machines"

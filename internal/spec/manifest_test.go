@@ -3,6 +3,7 @@ package spec
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -237,4 +238,15 @@ func FuzzManifest(f *testing.F) {
 		equal(t, err, nil)
 		equal(t, string(rewritten), string(written))
 	})
+}
+
+func TestALocalGroupsMaxSizeIsIgnoredOnlyAboveItsMinSize(t *testing.T) {
+	for sizes, want := range map[string]Status{"minSize: 1, maxSize: 1": Applied, "maxSize: 1": Applied, "minSize: 1, maxSize: 3": Ignored} {
+		l, err := parse(strings.Replace(clusterHead, "metal", "local", 1) +
+			"---\n{apiVersion: kops.k8s.io/v1alpha2, kind: InstanceGroup, metadata: {name: a}, spec: {role: Master, " + sizes + "}}\n")
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, l.Settings[slices.IndexFunc(l.Settings, func(s Setting) bool { return s.Path == "spec.maxSize" })].Status, want)
+	}
 }

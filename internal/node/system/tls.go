@@ -69,8 +69,12 @@ func CheckHealth(ctx context.Context, transport http.RoundTripper, address strin
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10)) // the status code decides
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%w: %s", ErrUnhealthy, kubeapi.Summarize(string(body)))
+	if response.StatusCode == http.StatusOK {
+		return nil
 	}
-	return nil
+	summary := kubeapi.Summarize(string(body))
+	if response.StatusCode == http.StatusForbidden {
+		summary += " (usual until a new API server has made its default roles)"
+	}
+	return fmt.Errorf("%w: %s", ErrUnhealthy, summary)
 }

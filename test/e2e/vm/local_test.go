@@ -39,7 +39,7 @@ func TestLocalCluster(t *testing.T) {
 	mirror := os.Getenv("SLIPWAY_ASSETS")
 	m := bootSharing(t, lab, checkout, wholeMirror, mirror)
 	shell := fmt.Sprintf("export PATH=%q/bin:$PATH SLIPWAY_ASSETS=%q SLIPWAY_LOCAL_ROOT=/srv/local-root; ", checkout, mirror)
-	m.Write(t, "demo.yaml", h.Slipway(t, "create", "cluster", "--cloud", "local", "--name", "demo", "--node-count", "0", "--set", "spec.localPath.enabled=false", "--dry-run", "-o", "yaml").OK(t))
+	m.Write(t, "demo.yaml", h.Slipway(t, "create", "cluster", "--cloud", "local", "--name", "demo", "--node-count", "2", "--set", "spec.localPath.enabled=false", "--dry-run", "-o", "yaml").OK(t))
 	apply := shell + "slipway apply -f demo.yaml"
 
 	h.Step(t, "missing modules are named, and the demo loads them", func(t *testing.T) {
@@ -48,15 +48,13 @@ func TestLocalCluster(t *testing.T) {
 		// A preview checks the machines that exist.
 		h.Contains(t, m.Run(t, apply), "Nothing was changed")
 	})
-	h.Step(t, "a node becomes Ready, and runs pods", func(t *testing.T) {
-		// Under emulation a control plane may outlast one of apply's deadlines, and the same command carries on.
+	h.Step(t, "the demo's three nodes become Ready, and their pods reach each other", func(t *testing.T) {
 		result := m.Try(t, apply+" --yes")
-		for tries := 1; tries < 3 && strings.Contains(result.Stderr, "gave up after"); tries++ {
-			t.Logf("measured: apply needs another try after:\n%s", result.Stderr)
-			result = m.Try(t, apply+" --yes")
-		}
 		result.OK(t)
 		t.Log(result.Stderr)
+		if strings.Contains(result.Stderr, "Warning") {
+			t.Error("a manifest that Slipway wrote draws a warning")
+		}
 		m.Run(t, shell+"slipway validate cluster --name demo --wait 10m --probe")
 		h.Equal(t, "the laptop's swap", m.swap(t), "/dev/vdb")
 	})
