@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway/slipway/internal/node/etcddata"
 	"github.com/slipway/slipway/internal/node/system"
 	"github.com/slipway/slipway/internal/node/volume"
 	"github.com/slipway/slipway/internal/nodeapi"
@@ -189,13 +190,7 @@ func allowEtcdBootstrap(start *nodeapi.EtcdStart) error {
 	if start == nil || !system.Absent(nodeapi.EtcdLogDir) {
 		return system.Remove(nodeapi.EtcdBootstrapPath)
 	}
-	environment := "ETCD_INITIAL_CLUSTER=" + strings.Join(start.Members, ",") + "\n"
-	if start.Token == "" {
-		environment += "ETCD_INITIAL_CLUSTER_STATE=existing\n"
-	} else {
-		environment += "ETCD_INITIAL_CLUSTER_TOKEN=" + start.Token + "\n"
-	}
-	return system.WriteFile(nodeapi.EtcdBootstrapPath, []byte(environment), 0o600)
+	return etcddata.AllowFirstStart(*start)
 }
 
 // prune takes back whatever earlier configs had and this one has not. It returns

@@ -66,9 +66,15 @@ func Begin(dir, epoch string) error {
 	return errors.Join(system.WriteFile(dir+"/member"+epochMark, []byte(epoch), 0o600), system.Sync(dir))
 }
 
+// earlySnapshot makes a new member take a snapshot of its log in its first minute, and not after 10,000 entries.
+// Without one, etcd 3.6 replays the whole log when it restarts, takes the cluster's first version for a downgrade,
+// and saves a snapshot halfway. From its next restart on, it ignores the changes of members that follow that snapshot.
+// Later starts keep the default, since a count below what is to be replayed would save such a snapshot too.
+const earlySnapshot = "ETCD_SNAPSHOT_COUNT=500\n"
+
 // AllowFirstStart lets etcd start once without data.
 func AllowFirstStart(start nodeapi.EtcdStart) error {
-	environment := "ETCD_INITIAL_CLUSTER=" + strings.Join(start.Members, ",") + "\n"
+	environment := earlySnapshot + "ETCD_INITIAL_CLUSTER=" + strings.Join(start.Members, ",") + "\n"
 	if start.Token == "" {
 		environment += "ETCD_INITIAL_CLUSTER_STATE=existing\n"
 	} else {

@@ -29,6 +29,14 @@ func TestThreeControlPlanes(t *testing.T) {
 	})
 	t.Run("it is closed", func(t *testing.T) { checkSecurity(t, lab.Machines[0], lab.Machines[3], lab.Machines[5]) })
 
+	t.Run("etcd has an early snapshot, without which two restarts can make it forget a member", func(t *testing.T) {
+		for _, m := range lab.Machines[:3] {
+			h.Eventually(t, "a snapshot is there", func() error {
+				return m.Try(t, "ls /var/lib/etcd/member/snap/*.snap").Err()
+			})
+		}
+	})
+
 	var victims []h.Host
 	if h.Full() {
 		h.Step(t, "validate lets a new pod start", func(t *testing.T) {
