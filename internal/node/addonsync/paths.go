@@ -83,7 +83,7 @@ func (r *round) prune(ctx context.Context) {
 		}
 		if err != nil {
 			r.paths = append(r.paths, path)
-			r.problems = append(r.problems, nodeapi.AddonProblem{Object: path, Cause: "removing it: " + err.Error()})
+			r.note(nodeapi.AddonProblem{Object: path, Cause: "removing it: " + err.Error()}, err)
 		}
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -66,6 +68,8 @@ type round struct {
 	problems      []nodeapi.AddonProblem
 	// unsure says that some object's path is not known, so any of the last round's may be it.
 	unsure bool
+	// outage is why the round counts for nothing: the API server went away in the middle of it.
+	outage error
 	kinds  map[string][]servedKind
 }
 
@@ -91,7 +95,18 @@ func (r *round) run(ctx context.Context, objects []json.RawMessage) error {
 		r.applyOptional(limited, optional[name])
 	}
 	r.prune(ctx)
-	return nil
+	return r.outage
+}
+
+// note records an object's problem, and ends the round without a record if the fault is the API server's.
+func (r *round) note(p nodeapi.AddonProblem, err error) {
+	_, unreachable := errors.AsType[*net.OpError](err)
+	leaving := hasCode(err, http.StatusServiceUnavailable, http.StatusTooManyRequests) && strings.Contains(err.Error(), "apiserver is shutting down")
+	// net/http does not export its errors of HTTP/2.
+	if unreachable || leaving || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || strings.HasPrefix(err.Error(), "http2: ") {
+		r.outage = fmt.Errorf("%s: %w", p.Object, err)
+	}
+	r.problems = append(r.problems, p)
 }
 
 func (r *round) applyOptional(ctx context.Context, items []item) {
@@ -105,7 +120,7 @@ func (r *round) applyOptional(ctx context.Context, items []item) {
 	}
 	for _, i := range items {
 		if err := r.apply(ctx, i); err != nil {
-			r.problems = append(r.problems, problemOf(i, err))
+			r.note(problemOf(i, err), err)
 		}
 	}
 }
@@ -123,7 +138,7 @@ func (r *round) isFree(ctx context.Context, items []item) bool {
 		}
 		switch {
 		case err != nil:
-			r.problems = append(r.problems, problemOf(i, err))
+			r.note(problemOf(i, err), err)
 		case exists && !ours:
 			r.problems = append(r.problems, nodeapi.AddonProblem{Addon: i.addon(), Object: i.String(), Cause: "it exists, and is not Slipway's", Final: true, Foreign: true})
 		default:
