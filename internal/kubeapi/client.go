@@ -49,6 +49,24 @@ func IsNotFound(err error) bool { return hasCode(err, http.StatusNotFound) }
 // IsConflict reports whether an object exists already, or changed since it was read.
 func IsConflict(err error) bool { return hasCode(err, http.StatusConflict) }
 
+// lostError is a connection that could not be made, or that broke before the request's deadline.
+type lostError struct{ error }
+
+func (e lostError) Unwrap() error { return e.error }
+
+func lost(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return err
+	}
+	return lostError{err}
+}
+
+// IsOutage reports whether a request failed because the API server is away or leaving, whatever it asked for.
+func IsOutage(err error) bool {
+	refused := hasCode(err, http.StatusServiceUnavailable) || hasCode(err, http.StatusTooManyRequests)
+	return errors.As(err, new(lostError)) || refused && strings.Contains(err.Error(), "apiserver is shutting down")
+}
+
 func hasCode(err error, code int) bool {
 	status, ok := errors.AsType[*StatusError](err)
 	return ok && status.Code == code
@@ -130,7 +148,7 @@ func Watch[Item any](ctx context.Context, c *Client, collection, version string,
 			return err
 		}
 		if event.Type == "ERROR" {
-			return statusError(http.StatusInternalServerError, event.Object)
+			return ReplyError(http.StatusInternalServerError, event.Object)
 		}
 		var item Item
 		if err := json.Unmarshal(event.Object, &item); err != nil {
@@ -149,8 +167,11 @@ func (c *Client) do(ctx context.Context, method, path, contentType string, objec
 	}
 	defer body.Close()
 	content, err := io.ReadAll(body)
-	if err != nil || into == nil {
-		return err
+	if err != nil {
+		return lost(ctx, err)
+	}
+	if into == nil {
+		return nil
 	}
 	if text, ok := into.(*string); ok {
 		*text = string(content)
@@ -177,7 +198,7 @@ func (c *Client) open(ctx context.Context, method, path, contentType string, obj
 	}
 	response, err := c.http.Do(request)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return nil, wrapped.Err
+		return nil, lost(ctx, wrapped.Err)
 	}
 	if err != nil {
 		return nil, err
@@ -187,13 +208,14 @@ func (c *Client) open(ctx context.Context, method, path, contentType string, obj
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status code is enough without it
-	return nil, statusError(response.StatusCode, text)
+	return nil, ReplyError(response.StatusCode, text)
 }
 
-func statusError(code int, body []byte) error {
+// ReplyError returns the StatusError for a reply: a Status, or the text of a health endpoint.
+func ReplyError(code int, body []byte) error {
 	status := &StatusError{Code: code}
 	if json.Unmarshal(body, status) != nil || status.Message == "" {
-		status.Message = Summarize(string(body))
+		status.Message = summarize(string(body))
 	}
 	if status.Message == "" {
 		status.Message = http.StatusText(code)
@@ -201,12 +223,8 @@ func statusError(code int, body []byte) error {
 	return status
 }
 
-// Summarize shortens the reply of a health endpoint to the checks that failed, or to its message.
-func Summarize(text string) string {
-	var status struct{ Message string }
-	if json.Unmarshal([]byte(text), &status) == nil && status.Message != "" {
-		return status.Message
-	}
+// summarize shortens the reply of a health endpoint to the checks that failed.
+func summarize(text string) string {
 	var failed []string
 	for line := range strings.Lines(text) {
 		if check, ok := strings.CutPrefix(line, "[-]"); ok {

@@ -121,14 +121,14 @@ func TestSilentServer(t *testing.T) {
 		go io.Copy(io.Discard, far) //nolint:errcheck // it ends when the pipe closes
 		transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return near, nil }}
 		err := New(&http.Client{Transport: transport}, "http://api").Get(t.Context(), Nodes, nil)
-		if fmt.Sprint(err) != "the API server gave no answer in 15s" {
+		if fmt.Sprint(err) != "the API server gave no answer in 15s" || IsOutage(err) {
 			t.Errorf("got %v", err)
 		}
 	})
 }
 
 func TestSummaryOfAStatusIsItsMessage(t *testing.T) {
-	if got := Summarize(`{"kind":"Status","metadata":{},"message":"forbidden: \"/readyz\"","code":403}`); got != `forbidden: "/readyz"` {
+	if got := ReplyError(403, []byte(`{"kind":"Status","metadata":{},"message":"forbidden: \"/readyz\"","code":403}`)).Error(); got != `forbidden: "/readyz"` {
 		t.Errorf("got %s", got)
 	}
 }

@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -100,10 +98,7 @@ func (r *round) run(ctx context.Context, objects []json.RawMessage) error {
 
 // note records an object's problem, and ends the round without a record if the fault is the API server's.
 func (r *round) note(p nodeapi.AddonProblem, err error) {
-	_, unreachable := errors.AsType[*net.OpError](err)
-	leaving := hasCode(err, http.StatusServiceUnavailable, http.StatusTooManyRequests) && strings.Contains(err.Error(), "apiserver is shutting down")
-	// net/http does not export its errors of HTTP/2.
-	if unreachable || leaving || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || strings.HasPrefix(err.Error(), "http2: ") {
+	if kubeapi.IsOutage(err) {
 		r.outage = fmt.Errorf("%s: %w", p.Object, err)
 	}
 	r.problems = append(r.problems, p)

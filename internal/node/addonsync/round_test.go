@@ -27,6 +27,10 @@ func TestAnAPIServerThatGoesAwayIsNoFaultOfAnAddon(t *testing.T) {
 		"shutting down":     {reply(503, "apiserver is shutting down"), true},
 		"asked to retry":    {reply(429, "The apiserver is shutting down, please try again later."), true},
 		"connection closed": {func(http.ResponseWriter) { panic(http.ErrAbortHandler) }, true},
+		"reply cut short": {func(w http.ResponseWriter) {
+			w.Header().Set("Content-Length", "9")
+			fmt.Fprint(w, "{")
+		}, true},
 		"a webhook is down": {reply(500, "failed calling webhook: connection refused"), false},
 		"an API is missing": {reply(503, "service unavailable"), false},
 	} {

@@ -72,7 +72,7 @@ func CheckHealth(ctx context.Context, transport http.RoundTripper, address strin
 	if response.StatusCode == http.StatusOK {
 		return nil
 	}
-	summary := kubeapi.Summarize(string(body))
+	summary := kubeapi.ReplyError(response.StatusCode, body).Error()
 	if response.StatusCode == http.StatusForbidden {
 		summary += " (usual until a new API server has made its default roles)"
 	}
