@@ -247,13 +247,18 @@ func (m *manifests) relateGroups() {
 	if cloud == CloudAWS {
 		m.relateOnAWS(defaulted)
 	}
-	expectsScaling := slices.ContainsFunc(defaulted.Groups, func(g InstanceGroup) bool { return *g.Spec.MaxSize > *g.Spec.MinSize })
+	unreached := func(s *Setting) bool {
+		return slices.ContainsFunc(defaulted.Groups, func(g InstanceGroup) bool {
+			at := m.Origins[GroupPath(g.Metadata.Name, s.Path)]
+			return at.File == s.File && at.Line == s.Line && g.expectsScaling()
+		})
+	}
 	for i := range m.Settings {
 		switch s := &m.Settings[i]; {
 		case s.Status != Applied:
 		case cloud == CloudMetal && (s.Path == "spec.minSize" || s.Path == "spec.maxSize"):
 			s.Status, s.Reason = Ignored, "the size of a group is the number of its hosts"
-		case cloud == CloudLocal && s.Path == "spec.maxSize" && expectsScaling:
+		case cloud == CloudLocal && s.Path == "spec.maxSize" && unreached(s):
 			s.Status, s.Reason = Ignored, "a local group has minSize machines, or this many if minSize is left out"
 		case cloud == CloudLocal && strings.HasPrefix(s.Path, "spec.ssh."):
 			s.Status, s.Reason = Ignored, "the local provider sets up its own access to its machines"

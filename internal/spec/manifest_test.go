@@ -243,7 +243,8 @@ func FuzzManifest(f *testing.F) {
 func TestALocalGroupsMaxSizeIsIgnoredOnlyAboveItsMinSize(t *testing.T) {
 	for sizes, want := range map[string]Status{"minSize: 1, maxSize: 1": Applied, "maxSize: 1": Applied, "minSize: 1, maxSize: 3": Ignored} {
 		l, err := parse(strings.Replace(clusterHead, "metal", "local", 1) +
-			"---\n{apiVersion: kops.k8s.io/v1alpha2, kind: InstanceGroup, metadata: {name: a}, spec: {role: Master, " + sizes + "}}\n")
+			"---\n{apiVersion: kops.k8s.io/v1alpha2, kind: InstanceGroup, metadata: {name: a}, spec: {role: Master, " + sizes + "}}\n" +
+			"---\n{apiVersion: kops.k8s.io/v1alpha2, kind: InstanceGroup, metadata: {name: b}, spec: {role: Node, minSize: 1, maxSize: 2}}\n")
 		if err != nil {
 			t.Fatal(err)
 		}

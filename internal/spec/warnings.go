@@ -47,8 +47,8 @@ func (c Config) Warnings() []string {
 		warn("the node port range starts at %d: a Service could take over a port that SSH, etcd or Kubernetes itself uses", first)
 	}
 	for _, group := range c.Groups {
-		if g := group.Spec; *g.MaxSize > *g.MinSize && !c.OnAWS() {
-			warn("instance group %s gets %s: nothing scales it up to its maxSize", group.Metadata.Name, count(*g.MinSize, "machine"))
+		if group.expectsScaling() && !c.OnAWS() {
+			warn("instance group %s gets %s: nothing scales it up to its maxSize", group.Metadata.Name, count(*group.Spec.MinSize, "machine"))
 		}
 	}
 	if c.OnCloud() {
@@ -56,3 +56,6 @@ func (c Config) Warnings() []string {
 	}
 	return warnings
 }
+
+// expectsScaling reports whether a group with its defaults leaves room to grow.
+func (g InstanceGroup) expectsScaling() bool { return *g.Spec.MaxSize > *g.Spec.MinSize }

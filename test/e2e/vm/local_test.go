@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	h "github.com/slipway/slipway/test/e2e/harness"
@@ -52,9 +51,7 @@ func TestLocalCluster(t *testing.T) {
 		result := m.Try(t, apply+" --yes")
 		result.OK(t)
 		t.Log(result.Stderr)
-		if strings.Contains(result.Stderr, "Warning") {
-			t.Error("a manifest that Slipway wrote draws a warning")
-		}
+		h.Lacks(t, result.Stderr, "Warning")
 		m.Run(t, shell+"slipway validate cluster --name demo --wait 10m --probe")
 		h.Equal(t, "the laptop's swap", m.swap(t), "/dev/vdb")
 	})
