@@ -86,6 +86,14 @@ func (d *drive) control(do func(fd int) error) error {
 		return err
 	}
 	defer top.Close()
+	// With the mount gone, a cut would stop the host's own file system.
+	var folder, device unix.Stat_t
+	if err := errors.Join(unix.Fstat(int(top.Fd()), &folder), unix.Fstat(int(d.loop.Fd()), &device)); err != nil {
+		return err
+	}
+	if folder.Dev != device.Rdev {
+		return fmt.Errorf("%s is no longer the mount of %s", d.mountPoint, d.loop.Name())
+	}
 	return do(int(top.Fd()))
 }
 
