@@ -15,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,6 +25,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	k8sschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/fake"
@@ -75,8 +77,28 @@ func simulate(t *testing.T, test func(*rig)) {
 	})
 }
 
-// actAsAnAPIServer adds two things that client-go's stand-in lacks.
+// versioned gives each write a resource version. Without one an informer takes a change for a resync, and may not pass it on.
+type versioned struct {
+	clienttesting.ObjectTracker
+	last atomic.Int64
+}
+
+func (v *versioned) stamp(object runtime.Object) runtime.Object {
+	object.(metav1.Object).SetResourceVersion(fmt.Sprint(v.last.Add(1)))
+	return object
+}
+
+func (v *versioned) Update(resource k8sschema.GroupVersionResource, object runtime.Object, namespace string, options ...metav1.UpdateOptions) error {
+	return v.ObjectTracker.Update(resource, v.stamp(object), namespace, options...)
+}
+
+func (v *versioned) Patch(resource k8sschema.GroupVersionResource, object runtime.Object, namespace string, options ...metav1.PatchOptions) error {
+	return v.ObjectTracker.Patch(resource, v.stamp(object), namespace, options...)
+}
+
+// actAsAnAPIServer adds three things that client-go's stand-in lacks.
 func (r *rig) actAsAnAPIServer() {
+	r.kube.PrependReactor("*", "*", clienttesting.ObjectReaction(&versioned{ObjectTracker: r.kube.Tracker()}))
 	r.kube.PrependReactor("create", "events", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		event := action.(clienttesting.CreateAction).GetObject().(*v1.Event).DeepCopy()
 		event.Name += rand.Text() // A name holds the time, which stands still here.

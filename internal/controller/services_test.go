@@ -73,6 +73,8 @@ func TestABalancerFollowsItsService(t *testing.T) {
 		r.equal("ingress without the public network", r.ingress(), "10.0.0.4")
 		r.changeService("front", annotate("disable-public-network", "false", "hostname", "gate.example.com", "node-selector", "instance.hetzner.cloud/provided-by=cloud"))
 		r.changeNode("node-2", func(node *v1.Node) { node.Labels[v1.LabelNodeExcludeBalancers] = "" })
+		r.pass(2 * time.Second)
+		r.equal("targets before any resync", targetsOf(r.balancers()[0]), "[101p]")
 		r.changeService("front", func(s *v1.Service) {
 			s.Spec.Ports = []v1.ServicePort{{Port: 81, NodePort: 30081}, {Port: 82, NodePort: 30082}}
 		})
