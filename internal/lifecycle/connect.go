@@ -160,8 +160,17 @@ func (r *run) connect(ctx context.Context, h *host) (*remote.Conn, error) {
 // observe contacts the wanted hosts, and takes the state from them if theirs is newer.
 // Since that may bring other members, it then looks again. On a cloud only the store has the state.
 func (r *run) observe(ctx context.Context, listed []spec.Host, wanted func(*host) bool) error {
+	var known []state.Member
+	if r.entry != nil {
+		known = r.entry.Status.Members
+	}
 	for {
 		r.enlist(listed)
+		for _, member := range known {
+			if r.host(member.Machine.Name) == nil {
+				r.unpin(member.Host.Address, member.Reached)
+			}
+		}
 		if err := r.contact(ctx, r.where(wanted)); err != nil || r.onCloud {
 			return err
 		}

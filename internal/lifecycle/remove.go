@@ -202,7 +202,7 @@ func (a *application) alive(ctx context.Context, hosts []*host) (alive []*host, 
 	return alive, err
 }
 
-// forget takes a host out of the run and the entry, with its SSH key unless another host has its address.
+// forget takes a host out of the run and the entry.
 func (r *run) forget(h *host) {
 	r.hosts = slices.DeleteFunc(r.hosts, func(other *host) bool { return other == h })
 	r.entry.Status.Members = slices.DeleteFunc(slices.Clone(r.entry.Status.Members), func(m state.Member) bool { return m.Machine.Name == h.Name })
@@ -211,8 +211,15 @@ func (r *run) forget(h *host) {
 	if r.issuer != nil {
 		delete(r.issuer.Members, h.Name)
 	}
-	if !r.isServer(h) && !slices.ContainsFunc(r.hosts, func(other *host) bool { return other.Address == h.Address }) {
-		r.forgotten = append(r.forgotten, h.Address, h.member.Reached)
+	if !r.isServer(h) {
+		r.unpin(h.Address, h.member.Reached)
+	}
+}
+
+// unpin drops the SSH key of a former member, unless another host has its address.
+func (r *run) unpin(address, reached string) {
+	if !slices.ContainsFunc(r.hosts, func(other *host) bool { return other.Address == address }) {
+		r.forgotten = append(r.forgotten, address, reached)
 	}
 }
 

@@ -203,7 +203,7 @@ func (a *application) findHosts(ctx context.Context, listed []spec.Host) error {
 	if err := a.observe(ctx, listed, func(h *host) bool { return chosen(h) || leaves(h) || h.isCore() }); err != nil {
 		return err
 	}
-	if a.Config == nil && a.entry != stored && (!same(a.entry.Config, stored.Config) || !same(a.entry.Status.Begun, stored.Status.Begun)) {
+	if a.Config == nil && a.entry != stored && a.hostsHaveOtherSpec(stored) {
 		return a.specReplaced()
 	}
 	if err := a.newEntry(); err != nil {
@@ -250,9 +250,22 @@ func (a *application) findRenamed() {
 	}
 }
 
+// hostsHaveOtherSpec reports whether the hosts' copy differs from the stored entry by more than this run is about to do.
+// An earlier try may have told the hosts, and been stopped before it told the store.
+func (a *application) hostsHaveOtherSpec(stored *state.Entry) bool {
+	alike := func(first, second *spec.Config) bool {
+		if first == nil || second == nil {
+			return first == second
+		}
+		return same(withoutHosts(*first, a.remove), withoutHosts(*second, a.remove))
+	}
+	begun := a.entry.Status.Begun
+	return !alike(&a.entry.Config, &stored.Config) || !alike(begun, stored.Status.Begun) && !alike(begun, &a.config)
+}
+
 // specReplaced ends a run on a stored spec that turned out to be older than the hosts'.
 func (a *application) specReplaced() error {
-	message := fmt.Sprintf("cluster %s was changed from another state store, so the spec in %s is out of date", a.name, a.Store)
+	message := fmt.Sprintf("cluster %s was changed from another state store, or by a command that was cut off, so the spec in %s is out of date", a.name, a.Store)
 	if !a.Execute {
 		return fmt.Errorf("%s; fetch the current one with %s", message, a.command("update cluster"))
 	}
