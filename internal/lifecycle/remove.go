@@ -164,7 +164,7 @@ func (a *application) removeHost(ctx context.Context, h *host) error {
 			return err
 		}
 	}
-	if status := &a.entry.Status; a.remove != nil {
+	if status := &a.entry.Status; a.remove != nil || a.restore != nil && slices.Contains(a.restore.without, h.Name) {
 		status.Removed = slices.Compact(slices.Sorted(slices.Values(append(status.Removed, h.Name, h.machine.Address.String()))))
 	}
 	if a.forget(h); h.Existing {
@@ -230,9 +230,13 @@ func (r *run) pins() map[string]string {
 		return nil
 	}
 	pins := r.hostKeys.Pinned()
+	// Two names may lead to one machine.
+	unused := slices.DeleteFunc(slices.Clone(r.forgotten), func(address string) bool {
+		return slices.ContainsFunc(r.entry.Status.Members, func(m state.Member) bool { return m.Host.Address == address || m.Reached == address })
+	})
 	maps.DeleteFunc(pins, func(endpoint, _ string) bool {
 		address, _, err := net.SplitHostPort(endpoint)
-		return err == nil && slices.Contains(r.forgotten, address)
+		return err == nil && slices.Contains(unused, address)
 	})
 	return pins
 }

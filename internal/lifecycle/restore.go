@@ -68,7 +68,7 @@ func (a *application) chooseForRestore() error {
 		return errors.New("--without is for SSH hosts; on a cloud, a restore makes again the servers that are gone")
 	}
 	for _, name := range a.restore.without {
-		if !slices.ContainsFunc(a.config.Hosts(), func(h spec.Host) bool { return h.Name == name }) {
+		if !slices.ContainsFunc(a.config.Hosts(), func(h spec.Host) bool { return h.Name == name }) && (a.entry == nil || !a.wasRemoved(name)) {
 			return fmt.Errorf("--without: the spec of cluster %s lists no host %q", a.name, name)
 		}
 	}

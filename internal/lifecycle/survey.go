@@ -253,11 +253,17 @@ func (a *application) findRenamed() {
 // hostsHaveOtherSpec reports whether the hosts' copy differs from the stored entry by more than this run is about to do.
 // An earlier try may have told the hosts, and been stopped before it told the store.
 func (a *application) hostsHaveOtherSpec(stored *state.Entry) bool {
+	gone := slices.Clone(a.remove)
+	if a.restore != nil {
+		gone = append(gone, a.restore.without...)
+	}
+	// One that the hosts still know may be another machine of that name.
+	gone = slices.DeleteFunc(gone, func(name string) bool { return a.host(name) != nil })
 	alike := func(first, second *spec.Config) bool {
 		if first == nil || second == nil {
 			return first == second
 		}
-		return same(withoutHosts(*first, a.remove), withoutHosts(*second, a.remove))
+		return same(withoutHosts(*first, gone), withoutHosts(*second, gone))
 	}
 	begun := a.entry.Status.Begun
 	return !alike(&a.entry.Config, &stored.Config) || !alike(begun, stored.Status.Begun) && !alike(begun, &a.config)

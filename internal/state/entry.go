@@ -35,7 +35,7 @@ type Status struct {
 	// Members are the machines that were ever given to the cluster and not
 	// removed from it, also those that the spec no longer lists.
 	Members []Member `json:"members,omitempty"`
-	// Removed holds the names and addresses that an unfinished `delete instance` has taken out.
+	// Removed holds the names and addresses that an unfinished `delete instance` or `restore --without` has taken out.
 	// The other hosts may not know yet, so that command must still take them.
 	Removed []string `json:"removed,omitempty"`
 	// HostKeys maps host:port, or on a cloud server/ID, to its pinned public key, in authorized_keys form.

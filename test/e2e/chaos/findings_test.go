@@ -3,8 +3,6 @@
 package chaos
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	h "github.com/slipway/slipway/test/e2e/harness"
@@ -39,17 +37,10 @@ func TestFindings(t *testing.T) {
 		cp1.Power(t, "off")
 		cp1.Power(t, "on")
 	}
-	// A command tells the hosts first, so one that is cut off leaves the store as it was.
-	store := filepath.Join(os.Getenv("HOME"), ".local/state/slipway/demo")
-	rememberStore := func(t *testing.T) (setBack func()) {
-		copied := t.TempDir()
-		h.Run(t, "cp", "-aT", store, copied).OK(t)
-		return func() { h.Run(t, "cp", "-aT", copied, store).OK(t) }
-	}
 	h.Step(t, "a removal waits for members that are booting, and one that stops before the others or the store know is finished by the same command", func(t *testing.T) {
 		const balancer = "/etc/slipway/balancer.json"
 		remove := demo("delete", "instance", "cp2", "--yes")
-		setBack := rememberStore(t)
+		setBack := h.RememberStore(t)
 		bootSlowly(t)
 		w1.Run(t, "mount --bind "+balancer+" "+balancer)
 		for range 2 {
@@ -58,7 +49,7 @@ func TestFindings(t *testing.T) {
 		w1.Run(t, "umount "+balancer)
 		setBack()
 		h.Slipway(t, remove...).OK(t)
-		entry := h.Run(t, "cat", store+"/entry.json").OK(t)
+		entry := h.Run(t, "cat", h.StoreFolder()+"/entry.json").OK(t)
 		h.Contains(t, entry, w1.Address+":22")
 		h.Lacks(t, entry, cp2.Address+":22")
 		h.Lacks(t, w1.Run(t, "cat "+balancer), cp2.Address)
@@ -67,7 +58,7 @@ func TestFindings(t *testing.T) {
 	h.Step(t, "an upgrade waits for a cluster that is booting, and goes on if only the hosts know of it", func(t *testing.T) {
 		bootSlowly(t)
 		h.Slipway(t, demo("upgrade", "cluster", "--yes")...).OK(t)
-		setBack := rememberStore(t)
+		setBack := h.RememberStore(t)
 		h.Slipway(t, demo("reconcile", "cluster", "--yes")...).OK(t)
 		setBack()
 		h.Slipway(t, demo("reconcile", "cluster", "--yes")...).OK(t)

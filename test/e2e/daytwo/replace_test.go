@@ -86,6 +86,9 @@ func TestRestoreAroundFailures(t *testing.T) {
 	hosts[1].Machine.Power(t, "off")
 	restore := []string{"restore", "cluster", "--backup", backups(t)[2].ID, "--yes"}
 	demo(t, restore...).Fails(t, "--without w1")
+	setBack := h.RememberStore(t)
+	demo(t, append(restore, "--without", "w1")...).OK(t)
+	setBack()
 	demo(t, append(restore, "--without", "w1")...).OK(t)
 	h.Equal(t, "nodes", nodes(t), "cp1=v1.33.4 w3=v1.33.4")
 	h.Equal(t, "members", etcdMembers(t, hosts[0].Machine), "cp1")
