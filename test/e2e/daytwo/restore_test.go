@@ -56,7 +56,7 @@ func TestRestore(t *testing.T) {
 		demo(t, "create", "backup").OK(t)
 		h.Lacks(t, h.Validate(t), "no backup")
 		h.Contains(t, demo(t, "get", "backups").OK(t), "AGE", "manual", "KiB", "state store, host cp1")
-		files, err := filepath.Glob(filepath.Join(os.Getenv("HOME"), ".local/state/slipway/demo/backups/*"))
+		files, err := filepath.Glob(h.StoreFolder() + "/backups/*")
 		h.Must(t, err)
 		stored = files[0]
 	})

@@ -22,7 +22,7 @@ func TestClusterOfThePreviousRelease(t *testing.T) {
 	previous.Slipway(t, lab.Apply(h.Inventory(t, hosts[:2]...), "--yes")...).OK(t)
 	h.Kubectl(t, "create", "secret", "generic", "early", "--from-literal=k=v").OK(t)
 	previous.Do(t, "create", "backup").OK(t)
-	old, backup := agentOf(cp), only(t, os.Getenv("HOME")+"/.local/state/slipway/demo/backups/*")
+	old, backup := agentOf(cp), only(t, h.StoreFolder()+"/backups/*")
 	h.Lacks(t, next.Slipway(t, "version", "--short").OK(t), old)
 
 	h.Step(t, "its agents answer this command line", func(t *testing.T) {
